@@ -1,0 +1,132 @@
+"""Between nested containers and flat dicts of leaves, which is what engines work on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, is_tensorclass
+from torch import Tensor
+
+from tdaug.containers.leaves import converted, unwrapped, wrapped
+from tdaug.containers.sample import NO_ROLES, Sample
+from tdaug.containers.upstream import entries, new_node
+from tdaug.errors import RoleError
+from tdaug.keys import Key, canonical, parts
+from tdaug.resolve import Finding, find_roles
+from tdaug.roles import Role
+
+SCALAR = torch.Size()
+
+
+def flatten(td: Any) -> tuple[dict[Key, Any], dict[Key, torch.Size]]:
+    """The leaves of a dense TensorDict or a dict, and the batch size of each nested node.
+
+    Leaves that are not tensors come as Python values. Numbers and arrays in a plain dict become
+    tensors, as in a TensorDict. A nested tensorclass or lazy stack counts as a dense node.
+    """
+    leaves: dict[Key, Any] = {}
+    nodes: dict[Key, torch.Size] = {}
+    _collect(td, (), SCALAR, leaves, nodes)
+    return leaves, nodes
+
+
+def _collect(
+    node: Any,
+    path: tuple[str, ...],
+    size: torch.Size,
+    leaves: dict[Key, Any],
+    nodes: dict[Key, torch.Size],
+) -> None:
+    cls = type(node)
+    stored = cls is Sample or cls is TensorDict
+    if not stored and is_node(node):
+        node, stored = _dense(node, path), True
+    if stored:
+        size = node.batch_size
+    if path:
+        nodes[path if len(path) > 1 else path[0]] = size
+    for name, value in (entries(node) if stored else node).items():
+        if type(name) is not str:  # a plain dict may spell a nested key as a tuple
+            *above, name = parts(canonical(name))
+            for step in reversed(above):
+                name, value = step, {name: value}
+        if not isinstance(value, Tensor):
+            content = unwrapped(value)
+            if content is value:
+                if isinstance(value, Mapping) or is_tensorclass(value):
+                    _collect(value, (*path, name), size, leaves, nodes)
+                    continue
+                content = value if stored else converted(value)
+            value = content
+        leaves[(*path, name) if path else name] = value
+
+
+def is_node(value: Any) -> bool:
+    return isinstance(value, TensorDictBase) or is_tensorclass(value)
+
+
+def _dense(node: Any, path: tuple[str, ...]) -> TensorDict:
+    if isinstance(node, TensorDict):
+        return node
+    if is_tensorclass(node):
+        return node.to_tensordict(retain_none=True)
+    if not isinstance(node, LazyStackedTensorDict):
+        return new_node(TensorDict, dict(node.items()), node.batch_size)
+    from tdaug.containers.joining import collate
+
+    try:
+        return collate(node).contiguous()
+    except ValueError as error:
+        where = repr(canonical(path)) if path else "The input"
+        raise RoleError(
+            f"{where} is a lazy stack whose members differ, inside one sample. Give each member "
+            "a key of its own, or stack whole samples into a ta.Batch and name that dim 'time' "
+            f"to have them share a draw. ({error})"
+        ) from None
+
+
+def assemble(
+    leaves: Mapping[Key, Any],
+    nodes: Mapping[Key, torch.Size],
+    roles: Mapping[Key, Role],
+    batch_size: Sequence[int] = SCALAR,
+    names: Sequence[str | None] | None = None,
+    device: torch.device | None = None,
+) -> Sample:
+    """The inverse of ``flatten``. It checks nothing, and never changes its arguments."""
+    size = batch_size if type(batch_size) is torch.Size else torch.Size(batch_size)
+    dims = list(names) if names and any(names) else None
+    top: dict[str, Any] = {}
+    sample = new_node(Sample, top, size, dims, device)
+    sample._roles = roles or NO_ROLES
+    made = {(): sample}
+
+    def node_at(path: tuple[str, ...]) -> Sample:
+        if path not in made:
+            parent = node_at(path[:-1])
+            own = torch.Size(nodes.get(path if len(path) > 1 else path[0], parent.batch_size))
+            own_dims = dims and dims + [None] * (len(own) - len(dims))
+            made[path] = entries(parent)[path[-1]] = new_node(Sample, {}, own, own_dims, device)
+        return made[path]
+
+    for key, value in leaves.items():
+        if type(key) is str:
+            top[key] = value if isinstance(value, Tensor) else wrapped(value, size, device)
+            continue
+        node = node_at(key[:-1])  # type: ignore[arg-type]
+        if not isinstance(value, Tensor):
+            value = wrapped(value, node.batch_size, device)
+        entries(node)[key[-1]] = value
+        if key in roles:
+            node._roles = {**node._roles, key[-1]: roles[key]}
+    for key in nodes:
+        node_at(parts(key))
+    return sample
+
+
+def findings(sample: Sample) -> tuple[dict[Key, Finding], list[Key]]:
+    """What each leaf of ``sample`` is, and its nodes that have batch dims of their own."""
+    leaves, nodes = flatten(sample)
+    dims = sample.batch_dims
+    tables = [key for key, size in nodes.items() if len(size) > dims]
+    return find_roles(leaves, tables, sample.roles, {}, dims), tables
