@@ -1,0 +1,124 @@
+"""Boxes of any format: carried as polygons, clipped at each canvas, and enclosed once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tdaug.annotations.route import Route
+from tdaug.geometry import Size
+
+COLUMNS = {"XYXY": 4, "XYWH": 4, "CXCYWH": 4, "XYWHR": 5, "CXCYWHR": 5, "XYXYXYXY": 8}
+_ANCHORS = {"XYXY": -1.0, "XYWH": 0.0, "CXCYWH": 0.5, "XYWHR": 0.0, "CXCYWHR": 0.5}
+_UNIT_SQUARE = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
+
+
+class Carried(NamedTuple):
+    boxes: np.ndarray
+    """In the format that they came in, in pixels."""
+    results: np.ndarray
+
+    @property
+    def cut(self) -> np.ndarray:
+        return self.results[:, 6] > 0
+
+    @property
+    def growth(self) -> np.ndarray:
+        """Each box's area now, over its area at the source."""
+        return self.results[:, 5]
+
+    def stays(self, min_size: float, min_visibility: float) -> np.ndarray:
+        from tdaug.annotations.kernels import judge
+
+        return judge(self.results, float(min_size), float(min_visibility))
+
+
+def pixel_units(format: str, size: Size) -> tuple[float, ...]:
+    """What normalised boxes are multiplied by to be in pixels."""
+    height, width = size
+    return ((width, height) * 4)[: COLUMNS[format] // 2 * 2] + (1,) * (COLUMNS[format] % 2)
+
+
+def carry(boxes: np.ndarray, format: str, route: Route, clamping: str | None = "soft") -> Carried:
+    """Move a float64 ``[N, K]`` array, which is used up. With no clamping, nothing is clipped."""
+    from tdaug.annotations.kernels import carry_upright
+
+    if COLUMNS[format] > 4:
+        return _carry_rotated(boxes, format, route, clamping)
+    anchor, (steps, fields) = _ANCHORS[format], route.packed
+    results = carry_upright(boxes if clamping else boxes.copy(), anchor, steps, fields, True)
+    if not clamping:
+        carry_upright(boxes, anchor, steps, fields, False)
+    return Carried(boxes, results)
+
+
+def corners_of(boxes: np.ndarray, format: str) -> np.ndarray:
+    """``[N, 4, 2]``: each box's top left corner, then clockwise."""
+    if format == "XYXYXYXY":
+        return boxes.reshape(-1, 4, 2)
+    first, sides = boxes[:, None, :2], boxes[:, None, 2:4]
+    if format == "XYXY":
+        return first + _UNIT_SQUARE * (sides - first)
+    angle = np.radians(boxes[:, 4]) if COLUMNS[format] == 5 else np.zeros(len(boxes))
+    axes = np.stack([np.cos(angle), -np.sin(angle)], 1)
+    return first + _turned((_UNIT_SQUARE - _ANCHORS[format]) * sides, axes)
+
+
+def upright(boxes: np.ndarray, format: str) -> np.ndarray:
+    """XYXY boxes around boxes of any format. Swapped corners stay swapped."""
+    corners = corners_of(boxes, format)
+    if COLUMNS[format] == 4:
+        return corners[:, ::2].reshape(-1, 4)
+    return np.concatenate([corners.min(1), corners.max(1)], 1)
+
+
+def _turned(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """``[N, P, 2]`` points, given along and across each of ``[N, 2]`` unit axes."""
+    return points[..., :1] * axes[:, None] + points[..., 1:] * (axes[:, None, ::-1] * (-1, 1))
+
+
+def _carry_rotated(boxes: np.ndarray, format: str, route: Route, clamping: str | None) -> Carried:
+    from tdaug.annotations.kernels import carry_polygons
+
+    corners = np.ascontiguousarray(corners_of(boxes, format))
+    moved = route.follow(corners)[0]
+    if route.mirrors:  # keep the corners clockwise, and the first at the top left
+        moved = moved[:, [1, 0, 3, 2] if route.matrix.a < route.matrix.e else [3, 2, 1, 0]]
+    axes = _axes(moved)
+    results = carry_polygons(corners, axes, *route.packed, True)
+    whole = carry_polygons(corners, axes, *route.packed, False)
+    extents = np.where(results[:, 4:5] > 0, results[:, :4], whole[:, :4]) if clamping else whole
+    low, sides = extents[:, None, :2], extents[:, None, 2:4] - extents[:, None, :2]
+    fitted = _turned(low + _UNIT_SQUARE * sides, axes)
+    if clamping == "hard":
+        fitted = _shrunk_into(fitted, route.target)
+    if format == "XYXYXYXY":
+        # A quadrilateral that nothing has clipped keeps its own shape.
+        intact = np.isclose(results[:, :4], whole[:, :4]).all(1) & (results[:, 6] == 0)
+        intact |= clamping is None
+        return Carried(np.where(intact[:, None, None], moved, fitted).reshape(-1, 8), results)
+    angle = np.degrees(np.arctan2(-axes[:, 1], axes[:, 0]))
+    before = -boxes[:, 4] if route.mirrors else boxes[:, 4]
+    angle = np.where(np.isclose(np.cos(np.radians(angle - before)), 1, 0, 1e-14), before, angle)
+    anchor = fitted[:, 0] + (fitted[:, 2] - fitted[:, 0]) * _ANCHORS[format]
+    lengths = np.linalg.norm(fitted[:, [1, 3]] - fitted[:, :1], axis=2)
+    return Carried(np.column_stack([anchor, lengths, angle]), results)
+
+
+def _axes(corners: np.ndarray) -> np.ndarray:
+    """The direction of each box's width. When a map skews a box, its longer sides set it."""
+    along = corners[:, 1] - corners[:, 0] + corners[:, 2] - corners[:, 3]
+    across = (corners[:, 3] - corners[:, 0] + corners[:, 2] - corners[:, 1])[:, ::-1] * (1, -1)
+    widths, heights = (np.linalg.norm(side, axis=1, keepdims=True) for side in (along, across))
+    longest = np.maximum(widths, heights)
+    axes = np.where(widths >= heights, along, across) / np.where(longest > 0, longest, 1)
+    return np.where(longest > 0, axes, (1.0, 0.0))
+
+
+def _shrunk_into(corners: np.ndarray, size: Size) -> np.ndarray:
+    """Rectangles scaled about their centres until every corner is on the canvas."""
+    limit = np.array(size[::-1], np.float64)
+    centre = corners.mean(1, keepdims=True)
+    reach = np.abs(corners - centre).max(1, keepdims=True)
+    room = np.minimum(centre, limit - centre).clip(0)
+    scale = np.divide(room, reach, out=np.ones_like(room), where=reach > room).min(2, keepdims=True)
+    return centre.clip(0, limit) + (corners - centre) * scale

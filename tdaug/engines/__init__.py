@@ -1,0 +1,1 @@
+"""The code that touches pixels. An engine carries out operations, and knows no transform."""

@@ -1,0 +1,172 @@
+"""Runs fused passes over an image: chooses each pass's kernel, and writes its colour program."""
+
+import math
+from array import array
+from collections.abc import Sequence
+from itertools import product
+
+import torch
+
+from tdaug import formulas
+from tdaug.engines.cpu import copy, resize, rows, warp
+from tdaug.engines.cpu.filters import apply_filter
+from tdaug.engines.cpu.picking import pick, within_frames
+from tdaug.engines.cpu.rows import Program
+from tdaug.engines.cpu.simd import F32, Compiled
+from tdaug.engines.cpu.views import KINDS, index_kind, readable, stride_class, view_of
+from tdaug.fuse import Frame, General, Pass, Rect, Resample, Upright
+from tdaug.fuse.passes import lower
+from tdaug.fuse.upright import UprightRun
+from tdaug.ops import Channels, Colour, Fill, Filter
+
+Producer = tuple[Compiled, Sequence[float], object]
+"""A kernel that feeds a program, its arguments, and whatever they point into."""
+
+_MOST_INTERLEAVED = 16
+
+
+def render(image: torch.Tensor, passes: Sequence[Pass | Filter], out: torch.Tensor) -> None:
+    """Transform a ``[..., C, H, W]`` image into ``out``, which is planar or interleaved."""
+    if image.dim() > 3:
+        for frame in product(*map(range, image.size()[:-3])):
+            render(image[frame], passes, out[frame])
+        return
+    for each in passes:
+        if isinstance(each, Filter):
+            image = apply_filter(each, image)
+            if each is passes[-1]:
+                _run(image, lower(None, [], image.size(0), image.dtype), out)
+        elif each is passes[-1]:
+            _run(image, each, out)
+        else:
+            image = _ran(image, each)
+
+
+def _ran(planes: torch.Tensor, each: Pass) -> torch.Tensor:
+    size = each.resample.size if each.resample else planes.size()[1:]
+    out = planes.new_empty((each.channels, *size), dtype=each.dtype)
+    _run(planes, each, out)
+    return out
+
+
+def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor) -> None:
+    resample = each.resample or UprightRun((planes.size(1), planes.size(2))).finish()
+    planar = out.stride(2) == 1 or out.size(2) == 1
+    if planar and not each.recolours and resample.interpolation in (None, "nearest"):
+        pick(planes, resample, lambda fill: fill.per_channel(each.channels), out)
+        return
+    if out.dtype not in KINDS or (not planar and each.channels > _MOST_INTERLEAVED):
+        wide = out.new_empty(out.size(), dtype=out.dtype if out.dtype in KINDS else torch.float32)
+        _run(planes if planes.dtype in KINDS else planes.float(), each, wide)
+        out.copy_(wide)
+        return
+    channels = planes.size(0)
+    program = Program(channels)
+    producer = _producer(planes, resample, each.load, program)
+    for step in each.steps:
+        if isinstance(step, Channels):
+            spare = max(channels, len(step.order))
+            program.add(rows.reorder(), (spare, len(step.order), *step.sources(channels)))
+            program.planes, channels = max(program.planes, 2 * spare), len(step.order)
+            continue
+        args = step.args
+        if step.statistic:
+            fits = planar and out.dtype == torch.float32 and out.size(0) == channels
+            held = out if fits else out.new_empty((channels, *out.size()[1:]), dtype=torch.float32)
+            args = (*args, *_measure(step, producer, program, held))
+            program = Program(channels)
+            producer = _loader(held)
+        program.add(rows.apply_formula(step.formula), _spread(args, channels))
+    gain, shift = each.gain, each.shift
+    scalings = zip(gain * (channels // len(gain)), shift * (channels // len(shift)), strict=True)
+    writer = rows.write(KINDS[out.dtype], 1 if planar else channels)
+    program.add(writer, (*view_of(out), *[value for pair in scalings for value in pair]))
+    program.run_by(*producer[:2])
+
+
+def _spread(args: Sequence[float | tuple[float, ...]], channels: int) -> Sequence[float]:
+    if tuple not in map(type, args):
+        return (channels, 0, *args)  # type: ignore[arg-type]
+    columns = [a * (channels // len(a)) if isinstance(a, tuple) else (a,) * channels for a in args]
+    return (channels, len(args), *[value for row in zip(*columns, strict=True) for value in row])
+
+
+def _measure(
+    step: Colour, producer: Producer, program: Program, held: torch.Tensor
+) -> tuple[float | tuple[float, ...], ...]:
+    """Run the program so far into ``held``, and return the statistic that the step needs."""
+    channels, is_mean = held.size(0), step.statistic == "mean"
+    found = array("d", (0.0,) if is_mean else (math.inf, -math.inf)) * channels
+    program.add(
+        rows.add_up() if is_mean else rows.track_range(), (channels, found.buffer_info()[0])
+    )
+    program.add(rows.write(F32, 1), (*view_of(held), *(1.0, 0.0) * channels))
+    program.run_by(*producer[:2])
+    if not is_mean:
+        return tuple(found[::2]), tuple(found[1::2])
+    return (formulas.mean_grey(found) * channels / held.numel(),)
+
+
+def _producer(planes: torch.Tensor, resample: Resample, gain: float, program: Program) -> Producer:
+    """The kernel for a resample. Fill that it leaves unpainted is added to the program."""
+    if planes.dtype not in KINDS:
+        planes = planes.float()
+    channels = planes.size(0)
+
+    def fill_of(fill: Fill) -> list[float]:
+        return [value * gain for value in fill.per_channel(channels)]
+
+    if isinstance(resample, General):
+        if resample.shrunk:
+            shrink, resample = resample.prefilter((planes.size(1), planes.size(2)))
+            planes = _ran(planes, lower(shrink, [], channels, planes.dtype))
+        planes, source = readable(planes)
+        legs, walk, fields = warp.describe(resample)
+        kind, index, mode = KINDS[planes.dtype], index_kind(planes), resample.interpolation
+        code = warp.warp_rows(
+            kind, index, warp.spacing_class(source, kind, index, mode), mode, legs
+        )
+        fills = [value for hop in resample.hops[::-1] for value in fill_of(hop.fill)]
+        return code, (*source, *resample.size, gain, *walk, *fills), (planes, fields)
+
+    if resample.interpolation == "nearest" or resample.border != "constant":
+        return _loader(_ran(planes, lower(resample, [], channels, planes.dtype)), gain)
+
+    x, y, frames = resample.x, resample.y, resample.frames
+    shown = within_frames(resample.size, frames)
+    if not (x.last and y.last):  # the source has been cropped away
+        shown = Rect(0, 0, 0, 0)
+    if resample.under is not None and not shown.right:
+        frames = [Frame(0, 0, 0, 0, resample.under), *frames]
+    for frame in frames:
+        program.add(rows.paint_frame(), (*frame[:4], channels, *fill_of(frame.fill)))
+    if resample.transposed:
+        planes = planes.transpose(1, 2)
+    if resample.interpolation is None or not shown.right:
+        return _loader(planes, gain, resample, shown)
+
+    channel_step, _, column_step = planes.stride()
+    if column_step != 1 and not (channel_step == 1 and channels <= column_step <= 2 * channels):
+        planes = _ran(planes, lower(None, [], channels, planes.dtype))
+    planes, source = readable(planes)
+    under = (0,) if resample.under is None else (1, *fill_of(resample.under))
+    code = resize.resize_rows(KINDS[planes.dtype], resample.interpolation, resample.antialias)
+    return code, (*source, *shown, *x, *y, gain, *under), planes
+
+
+def _loader(
+    planes: torch.Tensor, gain: float = 1.0, exact: Upright | None = None, shown: Rect | None = None
+) -> Producer:
+    """The kernel that reads planes as they are, or through an exact copy's shifts and flips."""
+    planes, source = readable(planes)
+    kind = KINDS[planes.dtype]
+    _, height, width = planes.size()
+    address, channels, channel_step, row_step, column_step = source
+    if exact is not None:
+        x, y, height, width = exact.x, exact.y, exact.y.size, exact.x.size
+        address += math.floor(x.offset + x.scale / 2) * column_step
+        address += math.floor(y.offset + y.scale / 2) * row_step
+        row_step, column_step = round(y.scale) * row_step, round(x.scale) * column_step
+    view = (address, channels, channel_step, row_step, column_step)
+    code = copy.load_rows(kind, stride_class(source, kind.size))
+    return code, (*view, *(shown or (0, 0, width, height)), height, width, gain), planes

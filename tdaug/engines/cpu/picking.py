@@ -1,0 +1,167 @@
+"""Moves planes without blending: masks, depth, flow, and images that are only copied."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from tdaug.engines.cpu import copy, warp
+from tdaug.engines.cpu.views import WORDS, View, index_kind, readable, stride_class, view_of
+from tdaug.fuse import Axis, Frame, General, Rect, Resample, Upright
+from tdaug.geometry import Size
+from tdaug.ops import Fill
+
+FillOf = Callable[[Fill], tuple[float, ...]]
+"""From a step's fill to the value for each plane."""
+
+
+def within_frames(size: Size, frames: Sequence[Frame]) -> Rect:
+    """The part of an output that no frame covers."""
+    left, top, (bottom, right) = 0, 0, size
+    for frame in frames:
+        left, right = max(left, frame.left), min(right, frame.right)
+        top, bottom = max(top, frame.top), min(bottom, frame.bottom)
+    return Rect(left, top, right, bottom) if left < right and top < bottom else Rect(0, 0, 0, 0)
+
+
+def pick(planes: torch.Tensor, resample: Resample, fill_of: FillOf, out: torch.Tensor) -> None:
+    """Write the nearest pixels of ``[C, H, W]`` planes into ``out``, whose columns are adjacent."""
+    planes, source = readable(planes)
+    target = view_of(out)
+    picker = _Picker(planes, source, resample, fill_of)
+    picker.write(source, target, picker.region)
+    if isinstance(resample, Upright):
+        for left, right, top, bottom, fill in resample.hard_frames():
+            fills = _elements(fill_of(fill), planes.dtype)
+            paint = copy.paint_outside(WORDS[planes.element_size()])
+            paint((*target, left, top, right, bottom, *resample.size, fills.data_ptr()))
+
+
+class _Picker:
+    """The kernel and the arguments for a resample, to use on any planes and any region."""
+
+    def __init__(self, planes: torch.Tensor, source: View, resample: Resample, fill_of: FillOf):
+        self.resample = resample
+        kind = WORDS[planes.element_size()]
+        if isinstance(resample, General):
+            legs, walk, self._fields = warp.describe(resample)
+            self._fills = [_elements(fill_of(h.fill), planes.dtype) for h in resample.hops[::-1]]
+            self._walk = (*walk, *(fills.data_ptr() for fills in self._fills))
+            self._code = warp.warp_pixels(kind, index_kind(planes), legs)
+            self.region = Rect(0, 0, resample.size[1], resample.size[0])
+        else:
+            source = source.transposed() if resample.transposed else source
+            self._code = copy.pick_pixels(kind, stride_class(source, kind.size), resample.border)
+            self.region = within_frames(resample.size, resample.hard_frames())
+
+    def write(self, source: View, target: View, region: Rect) -> None:
+        resample = self.resample
+        if isinstance(resample, General):
+            self._code((*source, *target, *region, *self._walk))
+            return
+        x, start, stop = resample.x, region.left, region.left
+        if abs(x.scale) == 1:
+            start, stop = x.shown(x.first, x.last)
+            start = min(max(start, region.left), region.right)
+            stop = max(min(stop, region.right), start)
+        source = source.transposed() if resample.transposed else source
+        self._code((*source, *target, *region, *x, *resample.y, start, stop))
+
+
+@lru_cache(maxsize=256)
+def _elements(values: tuple[float, ...], dtype: torch.dtype) -> torch.Tensor:
+    whole = values if dtype.is_floating_point else [round(value) for value in values]
+    return torch.tensor(whole, dtype=dtype, device="cpu")
+
+
+def move(
+    leaf: torch.Tensor, resamples: Sequence[Resample], fill_of: Callable[[Fill], float],
+    out: torch.Tensor,
+) -> None:  # fmt: skip
+    """Move a ``[..., H, W]`` leaf of any dtype into a contiguous ``out``."""
+    if not out.numel():
+        return
+    planes = leaf.reshape(-1, *leaf.size()[-2:])
+    count = planes.size(0)
+    for resample in resamples:
+        shape = (count, *resample.size)
+        moved = out.view(shape) if resample is resamples[-1] else planes.new_empty(shape)
+        pick(planes, resample, lambda fill: (fill_of(fill),) * count, moved)
+        planes = moved
+
+
+def move_rows(masks: torch.Tensor, rows: Sequence[int], resample: Resample) -> torch.Tensor:
+    """Move some rows of ``[N, H, W]`` masks with a fill of zero, touching only what they occupy."""
+    # Unlike torch.zeros, this gets untouched pages from the system without writing to them.
+    size = masks.element_size()
+    zeros = np.zeros((len(rows), resample.size[0], resample.size[1] * size), np.uint8)
+    out = torch.from_numpy(zeros).view(masks.dtype) if rows else masks.new_empty(0, *resample.size)
+    if not rows:
+        return out
+    masks, source = readable(_columns_adjacent(masks))
+    target = view_of(out)
+    picker = _Picker(masks, source, resample, lambda fill: (0,))
+    found = np.empty(5, np.int64)
+    scan, tail = copy.measure(WORDS[size]), (*_read_by(resample), found.ctypes.data)
+    for i, row in enumerate(rows):
+        plane = source.moved(row * source.channel_step, 1)
+        scan((*plane, *tail))
+        *extent, count = found.tolist()
+        if count:
+            region = _reached_by(resample, Rect(*extent), picker.region)
+            picker.write(plane, target.moved(i * target.channel_step, 1), region)
+    return out
+
+
+def measure(masks: torch.Tensor) -> np.ndarray:
+    """``[N, 5]``: left, top, right, bottom and count of what is not zero in ``[N, H, W]`` masks."""
+    count, height, width = masks.size()
+    found = np.zeros((count, 5), np.int64)
+    if count:
+        masks, source = readable(_columns_adjacent(masks))
+        copy.measure(WORDS[masks.element_size()])((*source, 0, 0, width, height, found.ctypes.data))
+        found[found[:, 4] == 0] = 0
+    return found
+
+
+def _columns_adjacent(masks: torch.Tensor) -> torch.Tensor:
+    return masks if masks.stride(2) == 1 else masks.contiguous()
+
+
+def _read_by(resample: Resample) -> Rect:
+    if isinstance(resample, General):
+        return resample.readable
+    x, y = (resample.y, resample.x) if resample.transposed else (resample.x, resample.y)
+    if resample.border != "constant":
+        return Rect(x.first, y.first, x.last, y.last)
+    (left, right), (top, bottom) = x.read(), y.read()
+    return Rect(left, top, max(right, left), bottom)
+
+
+def _reached_by(resample: Resample, extent: Rect, region: Rect) -> Rect:
+    """The part of ``region`` that can show some of this part of the source."""
+    left, top, right, bottom = extent
+    if isinstance(resample, General):
+        if resample.forward is None:
+            return region
+        x0, y0, x1, y1 = resample.forward.bounds(left, top, right, bottom)
+        left, top = math.floor(x0) - 1, math.floor(y0) - 1
+        right, bottom = math.ceil(x1) + 1, math.ceil(y1) + 1
+    elif resample.border == "constant":
+        if resample.transposed:
+            left, top, right, bottom = top, left, bottom, right
+        (left, right), (top, bottom) = (
+            _near(resample.x, left, right),
+            _near(resample.y, top, bottom),
+        )
+    else:
+        return region
+    left, top = max(left, region.left), max(top, region.top)
+    return Rect(left, top, max(min(right, region.right), left), min(bottom, region.bottom))
+
+
+def _near(axis: Axis, start: int, stop: int) -> tuple[int, int]:
+    start, stop = axis.shown(start, stop)
+    return start - 1, stop + 1

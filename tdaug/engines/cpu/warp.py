@@ -1,0 +1,236 @@
+"""The general warp: each output pixel walks back to the source, past every window on the way."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdaug.engines.cpu import simd
+from tdaug.engines.cpu.rows import Row, Steps, row_bytes
+from tdaug.engines.cpu.simd import F32, I32, I64, LANES, U8, Args, Kind, Value, loop
+from tdaug.engines.cpu.views import View
+from tdaug.fuse import General, Rect
+from tdaug.geometry import Matrix
+from tdaug.interpolation import weight
+from tdaug.ops.warps import Interpolation
+
+
+class Leg(NamedTuple):
+    """What the code for one leg of a walk has to do."""
+
+    projects: bool
+    bends: bool = False
+
+
+def describe(general: General) -> tuple[tuple[Leg, ...], list[float], list[np.ndarray]]:
+    """The variant and the arguments for a ``Walk``, and the arrays that must outlive it."""
+    legs, fields = [], []
+    numbers: list[float] = []
+    for hop in general.hops:
+        legs.append(Leg(not hop.matrix.is_affine, hop.displace is not None))
+        numbers += (*hop.matrix, *hop.window)
+        if hop.displace is not None:
+            fields.append(field := np.ascontiguousarray(hop.displace.field(), np.float32))
+            _, rows, columns = field.shape
+            height, width = hop.displace.size
+            numbers += (field.ctypes.data, rows, columns)
+            numbers += ((columns - 1) / max(width - 1, 1), (rows - 1) / max(height - 1, 1))
+    legs.append(Leg(not general.to_source.is_affine))
+    return tuple(legs), [*numbers, *general.to_source, *general.readable], fields
+
+
+class Walk:
+    """Reads what ``describe`` wrote, and follows it."""
+
+    def __init__(self, args: Args, legs: tuple[Leg, ...], hard: bool) -> None:
+        self.hard = hard
+        self.hops = [
+            (
+                self._matrix(args, leg),
+                [args.single() for _ in range(4)],
+                self._field(args) if leg.bends else None,
+            )
+            for leg in legs[:-1]
+        ]
+        self.to_source = self._matrix(args, legs[-1])
+        self.readable = args.record(Rect)
+
+    @staticmethod
+    def _matrix(args: Args, leg: Leg) -> Callable[[Value, Value], tuple[Value, Value]]:
+        a, b, c, d, e, f, g, h = (args.single() for _ in Matrix._fields)
+
+        def apply(x: Value, y: Value) -> tuple[Value, Value]:
+            u, v = a * x + (b * y + c), d * x + (e * y + f)
+            if not leg.projects:
+                return u, v
+            depth = 1 / (g * x + (h * y + 1))
+            return u * depth, v * depth
+
+        return apply
+
+    @staticmethod
+    def _field(args: Args) -> Callable[[Value, Value], list[Value]]:
+        address, rows, columns = args.integers(3)
+        x_scale, y_scale = args.single(), args.single()
+        grid = Rect(0, 0, columns, rows)  # type: ignore[arg-type]
+        view = View(address, 2, rows * columns * 4, columns * 4, 4)  # type: ignore[arg-type]
+
+        def look_up(x: Value, y: Value) -> list[Value]:
+            u, v = (x - 0.5) * x_scale + 0.5, (y - 0.5) * y_scale + 0.5
+            sample = _sampler(F32, I64, view, grid, u, v, "bilinear")
+            return [sample(0), sample(1)]
+
+        return look_up
+
+    def follow(self, x: Value, y: Value) -> tuple[Value, Value, list[Value]]:
+        """Where pixels land in the source, and how far inside each window, from the first."""
+        u, v = x.to(F32) + 0.5, y.to(F32) + 0.5
+        insides = []
+        for matrix, (left, top, right, bottom), field in self.hops:
+            u, v = matrix(u, v)
+            if field is not None:
+                du, dv = field(u, v)
+                u, v = u + du, v + dv
+            if self.hard:
+                insides.append((u >= left) & (u < right) & (v >= top) & (v < bottom))
+            else:  # an edge fades over one pixel, as if the fill were sampled too
+                across = (u - (left - 0.5)).minimum((right + 0.5) - u).clamp(0, 1)
+                insides.append(across * (v - (top - 0.5)).minimum((bottom + 0.5) - v).clamp(0, 1))
+        return *self.to_source(u, v), insides[::-1]
+
+
+def _taps(
+    at: Value, first: Any, last: Any, step: Any, index: Kind, interpolation: Interpolation
+) -> list[tuple[Value, Any]]:
+    """Byte offsets and weights along one axis."""
+    if interpolation == "nearest":
+        return [(at.clamp(first, last - 1).to(I32).to(index) * step, 1)]
+    if interpolation == "bilinear":
+        at = (at - 0.5).clamp(first, last - 1)
+        whole = at.to(I32)
+        share, offset = at - whole, whole.to(index) * step
+        return [(offset, 1 - share), ((offset + step).minimum((last - 1) * step), share)]
+    at = (at - 0.5).clamp(first - 2, last + 1)
+    return [
+        (
+            (at.floor() + k).clamp(first, last - 1).to(I32).to(index) * step,
+            weight(at.floor() + k - at, interpolation, antialias=False),
+        )
+        for k in range(-1, 3)
+    ]
+
+
+def _sampler(
+    kind: Kind, index: Kind, source: Any, rect: Any, u: Value, v: Value, mode: Interpolation
+) -> Callable[[Any], Value]:
+    """A function from a channel to its values at these positions."""
+    across = _taps(u, rect.left, rect.right, source.column_step, index, mode)
+    down = _taps(v, rect.top, rect.bottom, source.row_step, index, mode)
+
+    def sample(channel: Any) -> Any:
+        plane = source.address + channel * source.channel_step
+        return sum(
+            sum(simd.gather(kind, plane, row + x).to(F32) * share for x, share in across) * weight
+            for row, weight in down
+        )
+
+    return sample
+
+
+def _pair_sampler(
+    kind: Kind, spacing: int, source: Any, rect: Any, u: Value, v: Value
+) -> Callable[[Any], Value]:
+    """Bilinear, for integers ``spacing`` apart: one word holds a pixel and its right neighbour."""
+    (column, _), (_, right) = _taps(u, rect.left, rect.right, spacing * kind.size, I32, "bilinear")
+    (upper, _), (lower, down) = _taps(v, rect.top, rect.bottom, source.row_step, I32, "bilinear")
+    offsets = [upper + column, lower + column]
+    shared = [] if spacing == 1 else [_halves(source.address, offset) for offset in offsets]
+
+    def element(words: list[Value], n: int) -> Value:
+        word, shift = divmod(n * kind.bits, 32)
+        return (words[word] >> shift & 2**kind.bits - 1).to(F32)
+
+    def sample(channel: Any) -> Value:
+        plane = source.address + channel * source.channel_step
+        lines = shared or [[simd.gather(I32, plane, offset)] for offset in offsets]
+        first = channel if shared else 0
+        pairs = [(element(words, first), element(words, first + spacing)) for words in lines]
+        above, below = (a + (b - a) * right for a, b in pairs)
+        return above + (below - above) * down
+
+    return sample
+
+
+def _halves(address: Value, offsets: Value) -> list[Value]:
+    """The low and the high word of the eight bytes at each offset."""
+    words = simd.gather(I64, address, offsets).view(I32)
+    return [words.pick(range(half, words.lanes, 2)) for half in (0, 1)]
+
+
+def spacing_class(source: View, kind: Kind, index: Kind, interpolation: Interpolation) -> int:
+    """1 for integer planes, the channels if they are tightly interleaved bytes, and otherwise 0."""
+    if kind.is_float or index != I32 or interpolation != "bilinear":
+        return 0
+    if source.column_step == kind.size:
+        return 1
+    packed = kind == U8 and source.channel_step == 1 and source.column_step == source.channels <= 4
+    return source.channels if packed else 0
+
+
+@simd.kernel
+def warp_rows(
+    args: Args, kind: Kind, index: Kind, spacing: int, mode: Interpolation, legs: tuple[Leg, ...]
+) -> None:
+    """Feed the colour pass. After the walk come the channels' fills, first window first."""
+    source = args.record(View)
+    height, width = args.integers(2)
+    gain, walk = args.single(), Walk(args, legs, hard=mode == "nearest")
+    fills = [args.table(source.channels, 1) for _ in walk.hops]
+    steps = Steps(args)
+    plane_step = row_bytes(width)
+    with simd.allocate(args.done, steps.planes * plane_step) as (tile,):
+        for y in loop(0, height):
+            row = Row(tile, plane_step, width, y)
+            for x in row.vectors():
+                u, v, insides = walk.follow(simd.iota(LANES) + x, y)
+                insides = [inside.to(F32) for inside in insides]
+                shown = simd.constant(1, F32, LANES)
+                for inside in insides:
+                    shown *= inside
+                with simd.when((shown > 0).any()):
+                    if spacing:
+                        sample = _pair_sampler(kind, spacing, source, walk.readable, u, v)
+                    else:
+                        sample = _sampler(kind, index, source, walk.readable, u, v, mode)
+                    for channel in range(spacing) if spacing > 1 else loop(0, source.channels):
+                        row.store(sample(channel) * gain, channel, x)
+                with simd.when((shown < 1).any()):
+                    for channel in loop(0, source.channels):
+                        value = row.load(channel, x).where(shown > 0, 0)
+                        for inside, table in zip(insides, fills, strict=True):
+                            value = value * inside + table[channel].single() * (1 - inside)
+                        row.store(value, channel, x)
+            steps.run(row)
+
+
+@simd.kernel
+def warp_pixels(args: Args, kind: Kind, index: Kind, legs: tuple[Leg, ...]) -> None:
+    """Write a rectangle of the output with the nearest source pixels, bit for bit.
+
+    After the walk, for each window from the first, comes the address of its channels' fills.
+    """
+    source, out, region = args.record(View), args.record(View), args.record(Rect)
+    walk = Walk(args, legs, hard=True)
+    fills, rect = args.integers(len(walk.hops)), walk.readable
+    for y in loop(region.top, region.bottom):
+        for x, lanes in simd.sweep(region.left, region.right, LANES):
+            u, v, insides = walk.follow(simd.iota(lanes) + x, y)
+            [(column, _)] = _taps(u, rect.left, rect.right, source.column_step, index, "nearest")
+            [(line, _)] = _taps(v, rect.top, rect.bottom, source.row_step, index, "nearest")
+            for channel in loop(0, source.channels):
+                plane = source.address + channel * source.channel_step
+                values = simd.gather(kind, plane, line + column)
+                for inside, table in zip(insides, fills, strict=True):
+                    values = values.where(inside, simd.load(kind, table + channel * kind.size))
+                target = out.address + channel * out.channel_step + y * out.row_step
+                simd.store(values, target + x * kind.size)

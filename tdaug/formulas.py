@@ -1,0 +1,78 @@
+"""Per-pixel colour formulas, on values in 0..1, written once for both engines.
+
+A formula is plain torch code, limited to arithmetic, comparisons, ``abs`` and the methods
+``clamp``, ``minimum``, ``maximum``, ``where``, ``floor``, ``sqrt`` and ``pow``. The torch engine
+calls it on whole planes. The CPU engine calls it once, on stand-ins, and compiles what it does.
+
+A formula whose parameters begin ``r, g, b`` returns three planes and leaves one-channel images
+alone. Any other takes one plane and runs on each channel.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from inspect import signature
+from typing import Any
+
+Plane = Any
+Formula = Callable[..., Any]
+Rgb = tuple[Plane, Plane, Plane]
+
+
+@cache
+def mixes_channels(formula: Formula) -> bool:
+    return tuple(signature(formula).parameters)[:3] == ("r", "g", "b")
+
+
+def luma(r: Plane, g: Plane, b: Plane) -> Plane:
+    return r * 0.2989 + g * 0.587 + b * 0.114
+
+
+def mean_grey(means: Sequence[Plane]) -> Plane:
+    """From the mean of each channel. Unless there are three, all count alike."""
+    return luma(*means) if len(means) == 3 else sum(means) / len(means)
+
+
+def clamp(x: Plane) -> Plane:
+    return x.clamp(0, 1)
+
+
+def linear(x: Plane, gain: Plane, shift: Plane) -> Plane:
+    return x * gain + shift
+
+
+def brightness(x: Plane, factor: Plane) -> Plane:
+    return clamp(x * factor)
+
+
+def blend(x: Plane, factor: Plane, other: Plane) -> Plane:
+    """``other`` at factor 0, ``x`` at 1, and further from ``other`` above that."""
+    return clamp(x * factor + other * (1 - factor))
+
+
+def grey(r: Plane, g: Plane, b: Plane) -> Rgb:
+    value = luma(r, g, b)
+    return value, value, value
+
+
+def saturation(r: Plane, g: Plane, b: Plane, factor: Plane) -> Rgb:
+    value = luma(r, g, b)
+    return blend(r, factor, value), blend(g, factor, value), blend(b, factor, value)
+
+
+def hue(r: Plane, g: Plane, b: Plane, turns: Plane) -> Rgb:
+    """Turn the hue by -0.5..0.5 of the circle, keeping the largest and the smallest channel.
+
+    The angle is measured in units of chroma, six to the circle, which spares a division.
+    """
+    high, low = r.maximum(g).maximum(b), r.minimum(g).minimum(b)
+    chroma = high - low
+    angle = (g - b).where(high == r, (b - r + 2 * chroma).where(high == g, r - g + 4 * chroma))
+    circle = 6 * chroma
+    angle = angle + circle * turns
+    angle = (angle + circle).where(angle < 0, (angle - circle).where(angle >= circle, angle))
+    peak = high + chroma
+    return (
+        (abs(angle - 3 * chroma) + (low - chroma)).clamp(low, high),
+        (peak - abs(angle - 2 * chroma)).clamp(low, high),
+        (peak - abs(angle - 4 * chroma)).clamp(low, high),
+    )

@@ -1,0 +1,165 @@
+"""Turns the operations on an image into passes over its pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+
+from tdaug import formulas
+from tdaug.fuse.moves import Resample, fuse_moves
+from tdaug.geometry import Size
+from tdaug.ops import Cast, Channels, Colour, Displace, Filter, Move, Op, Standardise, Warp
+from tdaug.ops.colour import WHITE
+
+Values = tuple[float, ...]
+"""One number for all channels, or one for each."""
+
+_CLAMP = Colour(formulas.clamp)
+_ONE: Values = (1.0,)
+_ZERO: Values = (0.0,)
+
+
+@dataclass(slots=True)
+class Pass:
+    """Resample, multiply by ``load``, run the steps, then store ``x * gain + shift`` as ``dtype``.
+
+    Fill is part of the resample. An integer dtype clamps, and rounds down.
+    """
+
+    resample: Resample | None
+    load: float
+    steps: list[Colour | Channels]
+    gain: Values
+    shift: Values
+    dtype: torch.dtype
+    channels: int
+    recolours: bool
+    """False if the pass only moves pixels."""
+
+
+def fuse_image(
+    ops: Sequence[Op], size: Size, channels: int, dtype: torch.dtype, fuse: bool = True
+) -> list[Pass | Filter]:
+    """The passes that carry out ``ops`` on an image. There is always at least one."""
+    passes: list[Pass | Filter] = []
+    moves: list[Move] = []
+    colours: list[Op] = []
+    ends = False
+
+    def flush() -> None:
+        nonlocal moves, colours, size, channels, dtype
+        resamples: list[Resample | None] = [*fuse_moves(moves, size)] or [None]
+        for resample in resamples[:-1]:
+            passes.append(lower(resample, [], channels, dtype))
+        last = lower(resamples[-1], colours, channels, dtype)
+        passes.append(last)
+        size, channels, dtype = moves[-1].size if moves else size, last.channels, last.dtype
+        moves, colours = [], []
+
+    now = dtype
+    for op in ops:
+        moving = isinstance(op, Warp | Displace)
+        if (moves or colours) and (
+            ends
+            or not fuse
+            or isinstance(op, Filter)
+            or (
+                moving and colours and not _commutes(op, colours, moves[-1].size if moves else size)
+            )
+        ):
+            flush()
+        ends = False
+        if isinstance(op, Filter):
+            passes.append(op)
+        elif moving:
+            moves.append(op)  # type: ignore[arg-type]
+        else:
+            colours.append(op)
+            if isinstance(op, Cast):
+                ends, now = _quantises(now, op.dtype), op.dtype
+    if moves or colours or not passes:
+        flush()
+    return passes
+
+
+def _quantises(old: torch.dtype, new: torch.dtype) -> bool:
+    return not new.is_floating_point and (old.is_floating_point or new.itemsize < old.itemsize)
+
+
+def _commutes(move: Op, colours: list[Op], size: Size) -> bool:
+    """Whether the picture is the same when the move goes before these colour steps."""
+    if not isinstance(move, Warp):
+        return False
+    fills = move.border == "constant" and move.reads_outside(size)
+    if all(isinstance(op, Cast) for op in colours):  # these only scale, so zero stays zero
+        return move.interpolation in ("nearest", "bilinear") and not (
+            fills and any(move.fill.image)
+        )
+    if fills or not move.matrix.is_exact:
+        return False
+    if any(isinstance(op, Colour) and op.statistic for op in colours):
+        return move.matrix.keeps_within(size, move.size) and not move.reads_outside(size)
+    return True
+
+
+def lower(resample: Resample | None, colours: list[Op], channels: int, dtype: torch.dtype) -> Pass:
+    """One pass. Scalings are folded into the load or the store, unless a formula lies between."""
+    steps: list[Colour | Channels] = []
+    load, gain, shift = 1.0, _ONE, _ZERO
+    rounds, recolours = True, False
+    if (
+        resample
+        and resample.interpolation in ("bicubic", "lanczos")
+        and not dtype.is_floating_point
+    ):
+        colours = [_CLAMP, *colours]  # an integer image cannot hold the overshoot
+    in_range = not dtype.is_floating_point
+    for op in colours:
+        if isinstance(op, Colour):
+            if channels == 1 and formulas.mixes_channels(op.formula):
+                continue
+            white = WHITE[dtype]
+            if not steps and shift == _ZERO and len(gain) == 1:
+                load = gain[0] / white
+            elif gain != (white,) or shift != _ZERO:
+                steps.append(_linear(gain, shift, 1 / white))
+            if not in_range:
+                steps.append(_CLAMP)
+            steps.append(op)
+            gain, shift, in_range = (white,), _ZERO, True
+        elif isinstance(op, Cast):
+            if op.dtype == dtype:
+                continue
+            factor = op.factor(dtype)
+            gain, shift = _scaled(gain, factor), _scaled(shift, factor)
+            rounds, dtype = not _quantises(dtype, op.dtype), op.dtype
+        elif isinstance(op, Standardise):
+            gain, shift = _standardised(gain, shift, op.mean, op.std)
+        elif isinstance(op, Channels):
+            if len(gain) > 1:
+                steps.append(_linear(gain, shift, 1.0))
+                gain, shift = _ONE, _ZERO
+            steps.append(op)
+            channels = len(op.order)
+        else:
+            raise TypeError(f"{op!r} is not an operation that an image can take.")
+        recolours = True
+    if rounds and not dtype.is_floating_point:
+        shift = tuple(value + 0.5 for value in shift)
+    return Pass(resample, load, steps, gain, shift, dtype, channels, recolours)
+
+
+def _linear(gain: Values, shift: Values, factor: float) -> Colour:
+    return Colour(formulas.linear, (_scaled(gain, factor), _scaled(shift, factor)))
+
+
+def _scaled(values: Values, factor: float) -> Values:
+    return (values[0] * factor,) if len(values) == 1 else tuple(v * factor for v in values)
+
+
+@lru_cache(maxsize=256)
+def _standardised(gain: Values, shift: Values, mean: Values, std: Values) -> tuple[Values, Values]:
+    count = max(len(gain), len(mean), len(std))
+    rows = list(zip(*(v * (count // len(v)) for v in (gain, shift, mean, std)), strict=True))
+    return tuple(g / s for g, _, _, s in rows), tuple((b - m) / s for _, b, m, s in rows)

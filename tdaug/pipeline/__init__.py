@@ -1,0 +1,1 @@
+"""TensorDict in, TensorDict out: resolves roles, draws the steps, and calls the engines."""

@@ -1,0 +1,235 @@
+"""Moves every leaf but the images, and drops the objects that the moves cut away."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tdaug import roles
+from tdaug.annotations.boxes import COLUMNS, Carried, carry, pixel_units, upright
+from tdaug.annotations.route import Route
+from tdaug.containers import retype
+from tdaug.errors import RoleError
+from tdaug.keys import Key, is_within, name_of
+from tdaug.ops import Move, Select, Warp
+from tdaug.pipeline.layout import Group, role_hint
+from tdaug.pipeline.pixels import Allocate, Mover, allocate_alone, measure, take_rows
+from tdaug.pipeline.scene import Scene
+
+_NUMPY = {torch.float32: np.float32, torch.float64: np.float64, torch.int64: np.int64}
+
+
+def _to_host(leaf: Tensor) -> np.ndarray:
+    """A new float64 array."""
+    if leaf.dtype == torch.bfloat16:
+        leaf = leaf.float()
+    return leaf.numpy(force=True).astype(np.float64, order="C")
+
+
+def _like(values: np.ndarray, leaf: Tensor, **meta: Any) -> Tensor:
+    """Values with the dtype, device and type of a leaf. Integers are rounded."""
+    dtype = leaf.dtype
+    if not dtype.is_floating_point:
+        values = np.floor(values + 0.5)
+        limits = torch.iinfo(dtype)
+        if values.size and not limits.min <= values.min() <= values.max() <= limits.max:
+            raise OverflowError
+    if dtype in _NUMPY and leaf.is_cpu:
+        return retype(torch.from_numpy(values.astype(_NUMPY[dtype])), leaf, **meta)
+    return retype(torch.from_numpy(values).to(leaf.device, dtype), leaf, **meta)
+
+
+class Annotator:
+    """Takes a scene's annotations along a sequence of moves."""
+
+    def __init__(self, scene: Scene, moves: list[Move]) -> None:
+        self.scene, self.leaves, self.roles = scene, scene.leaves, scene.layout.roles
+        self.route = Route(moves, scene.size)
+        self.mover = Mover(moves, scene.size, scene.options)
+
+    def move_all(
+        self, selects: list[tuple[int, Select]], drops: bool, leaves: dict[Key, Any],
+        nodes: dict[Key, torch.Size], allocate: Allocate,
+    ) -> None:  # fmt: skip
+        """Put the new annotations in ``leaves``. Each selection comes after that many moves."""
+        for key in self.scene.layout.loose:
+            leaves[key] = self.moved(key, None, allocate)
+        for group in self.scene.layout.groups:
+            count = self._move_group(group, selects, drops, leaves)
+            if drops and nodes.get(group.node):
+                for node, size in nodes.items():
+                    if is_within(node, group.node):
+                        nodes[node] = torch.Size((count, *size[1:]))
+
+    def boxes(self, key: Key) -> Carried:
+        leaf, format = self.leaves[key], self.scene.box_format(key)
+        boxes = _to_host(leaf).reshape(-1, COLUMNS[format])
+        if not np.isfinite(boxes.sum()):
+            raise RoleError(f"{key!r} holds a NaN or an infinity. Remove that object's row.")
+        if self.roles[key].normalized:  # type: ignore[attr-defined]
+            boxes *= pixel_units(format, self.route.source)
+        return carry(boxes, format, self.route, getattr(leaf, "clamping_mode", "soft"))
+
+    def upright_boxes(self, group: Group) -> np.ndarray | None:
+        """XYXY pixels around a group's objects, from its boxes or else from its masks."""
+        if group.boxes:
+            return upright(self.boxes(group.boxes[0]).boxes, self.scene.box_format(group.boxes[0]))
+        return self._extents(group.masks[0]).boxes if group.masks else None
+
+    def _extents(self, key: Key) -> Carried:
+        return carry(measure(self.leaves[key])[:, :4].astype(np.float64), "XYXY", self.route)
+
+    def _outlines(self, group: Group) -> list[Carried]:
+        """The boxes by which a group's objects are judged."""
+        if group.boxes or (masks := self._masks(group)) is None:
+            return [self.boxes(key) for key in group.boxes]
+        return [self._extents(masks)]
+
+    def _masks(self, group: Group) -> Key | None:
+        return next((key for key in group.masks if isinstance(self.roles[key], roles.Mask)), None)
+
+    def remaining(
+        self, group: Group, selects: list[tuple[int, Select]], carried: list[Carried] | None = None
+    ) -> np.ndarray:
+        """The rows of the objects that no cut and no selection removes."""
+        options, stays = self.scene.options, None
+        for each in self._outlines(group) if carried is None else carried:
+            own = each.stays(options.min_size, options.min_visibility)
+            stays = own if stays is None else stays & own
+        if stays is None:
+            stays = np.ones(self.scene.count(group.keys[0]), bool)
+        for done, select in selects:
+            stays &= self._selected(group, select, done)
+        return stays.nonzero()[0]
+
+    def _move_group(
+        self, group: Group, selects: list[tuple[int, Select]], drops: bool, out: dict[Key, Any]
+    ) -> int:
+        leaves, carried, masks = self.leaves, self._outlines(group), self._masks(group)
+        rows = self.remaining(group, selects, carried) if drops else None
+        for key in group.masks:
+            out[key] = self.moved(key, np.arange(leaves[key].size(0)) if rows is None else rows)
+
+        areas = [key for key in group.fields if name_of(key) == "area"] if self.route.moves else []
+        refits = self.scene.options.refit_boxes and bool(group.boxes)
+        shown = None
+        if masks is not None and (rows is not None or areas or refits):
+            shown = measure(out[masks])
+            if rows is not None and not shown[:, 4].all():
+                # The box may survive a cut that leaves nothing of the object itself.
+                gone = (shown[:, 4] == 0) & carried[0].cut[rows]
+                gone[gone] = measure(take_rows(leaves[masks], rows[gone]))[:, 4] > 0
+                if gone.any():
+                    left = (~gone).nonzero()[0]
+                    rows, shown = rows[left], shown[left]
+                    for key in group.masks:
+                        out[key] = retype(take_rows(out[key], left), leaves[key])
+
+        for key, (boxes, _) in zip(group.boxes, carried, strict=False):
+            boxes = boxes if rows is None else boxes[rows]
+            if refits and shown is not None and key == group.boxes[0]:
+                boxes = _refitted(boxes, self.scene.box_format(key), shown)
+            if self.roles[key].normalized:  # type: ignore[attr-defined]
+                boxes /= pixel_units(self.scene.box_format(key), self.route.target)
+            out[key] = self._stored(key, boxes)
+        for key in group.points:
+            out[key] = self.moved(key, rows)
+        for key in group.fields:
+            leaf = leaves[key]
+            if key in areas and carried:
+                out[key] = self._area(key, rows, carried[0], masks, shown)
+            elif isinstance(self.roles[key], roles.Intrinsics):
+                out[key] = self.moved(key, rows)
+            elif rows is not None and isinstance(leaf, Tensor):
+                out[key] = retype(take_rows(out[key], rows), leaf)
+            elif rows is not None:
+                out[key] = [leaf[row] for row in rows.tolist()]
+        return -1 if rows is None else len(rows)
+
+    def _selected(self, group: Group, select: Select, done: int) -> Any:
+        before = Annotator(self.scene, list(self.route.moves[:done]))
+        points = before._points(group.points[0])[..., :2] if group.points else None
+        keeps = select.keeps(before.upright_boxes(group), points, before.route.target)
+        return True if keeps is None else keeps
+
+    def _area(
+        self, key: Key, rows: np.ndarray | None, boxes: Carried, masks: Key | None, shown: Any
+    ) -> Tensor:
+        """Areas grow as their masks do, or else as their boxes do."""
+        areas, picked = _to_host(self.leaves[key]), slice(None) if rows is None else rows
+        if areas.shape[:1] != boxes.growth.shape:
+            raise RoleError(f"{key!r} has no row for each object: {role_hint(key, 'Keep()')}.")
+        growth = boxes.growth[picked]
+        if masks is not None:
+            before = measure(self.leaves[masks])[picked, 4]
+            growth = np.where(before > 0, shown[:, 4] / before.clip(1), growth)
+        return self._stored(key, (areas[picked].T * growth).T)
+
+    def _stored(self, key: Key, values: np.ndarray) -> Tensor:
+        leaf = self.leaves[key]
+        meta = {"canvas_size": self.route.target} if hasattr(leaf, "canvas_size") else {}
+        try:
+            return _like(values, leaf, **meta)
+        except OverflowError:
+            raise RoleError(
+                f"The new values of {key!r} do not fit {leaf.dtype}. Make it float32."
+            ) from None
+
+    def moved(
+        self, key: Key, rows: np.ndarray | None, allocate: Allocate = allocate_alone
+    ) -> Tensor:
+        """Some rows, or the whole, of a leaf that is not boxes, at the end of the moves."""
+        leaf, role = self.leaves[key], self.roles[key]
+        if isinstance(role, roles.Mask):
+            return retype(self.mover.move(key, leaf, role.fill, True, rows, allocate), leaf)
+        if isinstance(role, roles.Depth):
+            return retype(self.mover.move(key, leaf, role.invalid, False, rows, allocate), leaf)
+        if isinstance(role, roles.Flow):
+            return retype(self._flow(key, rows, allocate), leaf)
+        values = self._points(key) if isinstance(role, roles.Keypoints) else self._intrinsics(key)
+        return self._stored(key, values if rows is None else values[rows])
+
+    def _points(self, key: Key) -> np.ndarray:
+        points, role = _to_host(self.leaves[key]), self.roles[key]
+        assert isinstance(role, roles.Keypoints)
+        half = 0.5 if role.origin == "center" else 0.0
+        moved, stayed = self.route.follow(points[..., :2] + half)
+        points[..., :2] = moved - half
+        if points.shape[-1] == 3:
+            points[..., 2][~stayed] = 0
+        if isinstance(role.flip, tuple) and self.route.mirrors:
+            points = np.ascontiguousarray(points[..., role.flip, :])
+        return points
+
+    def _intrinsics(self, key: Key) -> np.ndarray:
+        return np.reshape((*self.route.matrix, 1.0), (3, 3)) @ _to_host(self.leaves[key])
+
+    def _flow(self, key: Key, rows: np.ndarray | None, allocate: Allocate) -> Tensor:
+        flow, route = self.leaves[key].as_subclass(Tensor), self.route
+        if any(isinstance(m, Warp) and m.border in ("reflect", "symmetric") for m in route.moves):
+            raise RoleError(
+                f"A mirrored border would point the vectors of {key!r} the wrong way. "
+                "Use padding_mode='constant' or 'edge'."
+            )
+        if not route.is_affine:  # each vector then turns in its own way: move both of its ends
+            starts = np.moveaxis(np.indices(route.source)[::-1], 0, -1) + 0.5
+            ends = starts + np.moveaxis(_to_host(flow), -3, -1)
+            vectors = np.moveaxis(route.follow(ends)[0] - route.follow(starts)[0], -1, -3)
+            return self.mover.move(key, _like(vectors, flow), 0, False, rows, allocate)
+        flow = self.mover.move(key, flow, 0, False, rows, allocate)
+        a, b, _, d, e, *_ = route.matrix
+        if not (b or d):
+            return flow.mul_(flow.new_tensor((a, e)).view(2, 1, 1))
+        x, y = flow.unbind(-3)
+        return torch.stack([a * x + b * y, d * x + e * y], -3)
+
+
+def _refitted(boxes: np.ndarray, format: str, extents: np.ndarray) -> np.ndarray:
+    """Upright boxes drawn tight around their masks. An empty mask leaves its box as it is."""
+    if COLUMNS[format] > 4:
+        return boxes
+    low, high = extents[:, :2], extents[:, 2:4]
+    first = (low + high) / 2 if format == "CXCYWH" else low
+    tight = np.concatenate([first, high if format == "XYXY" else high - low], 1)
+    return np.where(extents[:, 4:] > 0, tight, boxes)

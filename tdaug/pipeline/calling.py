@@ -1,0 +1,108 @@
+"""Runs a callable that is not one of our transforms, such as a function or torchvision's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchvision import tv_tensors
+
+from tdaug import roles
+from tdaug.containers import assemble, flatten, plain, retype, untyped
+from tdaug.errors import RoleError
+from tdaug.keys import Key, is_within
+from tdaug.pipeline.layout import Content, Layout, layout_of
+from tdaug.pipeline.options import Options
+
+_TYPES: dict[type, Any] = {
+    roles.Image: tv_tensors.Image | tv_tensors.Video,
+    roles.Mask: tv_tensors.Mask,
+    roles.Boxes: tv_tensors.BoundingBoxes,
+    roles.Keypoints: tv_tensors.KeyPoints,
+}
+
+
+@dataclass(slots=True)
+class Call:
+    """A callable on a Sample, with the seed that torch's generator has while it runs."""
+
+    function: Callable[[Any], Any]
+    seed: int
+    options: Options
+
+    def apply(self, content: Content, borrowed: set[int]) -> Content:
+        """``borrowed`` are the ids of the caller's own tensors, which must not be changed."""
+        with untyped():
+            layout = layout_of(content, self.options)
+            given = {key: _own(content.leaves[key], borrowed) for key in layout.scope}
+        bare = []
+        if type(self.function).__module__.startswith("torchvision."):
+            _check_torchvision(self.function, layout, given)
+            bare = [key for key in layout.images if type(given[key]) is Tensor]
+            given.update({key: given[key].as_subclass(tv_tensors.Image) for key in bare})
+        nodes = content.nodes if not self.options.keys else _nodes_of(given, content.nodes)
+        sample = assemble(given, nodes, {k: r for k, r in layout.roles.items() if k in given})
+
+        state = torch.default_generator.get_state()
+        torch.default_generator.manual_seed(self.seed)
+        try:
+            result = self.function(sample)
+        finally:
+            torch.default_generator.set_state(state)
+        if not isinstance(result, Mapping) or getattr(result, "batch_size", None):
+            raise TypeError(
+                f"{self.function!r} returned {type(result).__name__}. A step of a pipeline takes "
+                "one sample, and returns it as a TensorDict without batch dims or as a dict."
+            )
+        leaves, new_nodes = flatten(result)
+        leaves.update({key: plain(leaves[key]) for key in bare if key in leaves})
+        kept = {
+            key: role
+            for key, role in layout.roles.items()
+            if key not in given
+            or type(leaves.get(key)) in (Tensor, list, type(content.leaves[key]))
+        }
+        outside = {key: leaf for key, leaf in content.leaves.items() if key not in given}
+        leaves, new_nodes = outside | leaves, _nodes_of(outside, content.nodes) | new_nodes
+        found = {**kept, **getattr(result, "roles", {})}
+        return Content(leaves, new_nodes, {key: found[key] for key in leaves if key in found})
+
+
+def _own(leaf: Any, borrowed: set[int]) -> Any:
+    if id(leaf) not in borrowed:
+        return leaf
+    if isinstance(leaf, Tensor):
+        return retype(leaf.clone(), leaf)
+    return leaf.copy() if isinstance(leaf, list) else leaf
+
+
+def _nodes_of(leaves: Mapping[Key, Any], nodes: dict[Key, torch.Size]) -> dict[Key, torch.Size]:
+    return {n: size for n, size in nodes.items() if any(is_within(key, n) for key in leaves)}
+
+
+def _check_torchvision(transform: Any, layout: Layout, leaves: Mapping[Key, Any]) -> None:
+    """torchvision knows leaves by their types alone, so refuse where that loses a role."""
+    modules = {type(part).__module__.rsplit(".", 1)[-1] for part in _parts(transform)}
+    moves = bool(modules & {"_geometry", "_auto_augment"})
+    for key in layout.spatial:
+        leaf, role = leaves[key], layout.roles[key]
+        if isinstance(role, roles.Image):
+            mistaken = role.layout == "HWC" or isinstance(leaf, tv_tensors.Mask)
+        else:
+            understood = isinstance(leaf, _TYPES.get(type(role), ())) and role in (
+                roles.Boxes(), roles.Boxes(getattr(leaf, "format", None)), roles.Keypoints(),
+                roles.Keypoints("same"), *(roles.Mask(0, each) for each in (None, False, True)),
+            )  # fmt: skip
+            mistaken = not understood and (moves or isinstance(leaf, _TYPES[roles.Image]))
+        if mistaken:
+            raise RoleError(
+                f"torchvision's {type(transform).__name__} does not know that {key!r} is {role!r}, "
+                f"and would leave it behind or get it wrong. Use ta.{type(transform).__name__}, "
+                "which takes the same arguments."
+            )
+
+
+def _parts(transform: Any) -> list[Any]:
+    inner = getattr(transform, "transforms", ())
+    return [transform, *(part for child in inner for part in _parts(child))]

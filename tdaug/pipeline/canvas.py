@@ -1,0 +1,73 @@
+"""What a transform sees when it draws."""
+
+import numpy as np
+from torch import Tensor
+
+from tdaug import roles
+from tdaug.geometry import Size
+from tdaug.limits import MAX_PIXELS
+from tdaug.ops import Channels, Displace, Move, Op, Select, Warp
+from tdaug.pipeline.annotating import Annotator
+from tdaug.pipeline.scene import Scene
+
+
+class Canvas:
+    """The sample as the steps so far will have left it. No pixel has been touched yet."""
+
+    __slots__ = ("_scene", "height", "ops", "size", "width")
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self.size: Size = scene.size
+        self.height, self.width = scene.size
+        self.ops: list[Op] = []
+
+    def add(self, ops: list[Op], step: object) -> None:
+        for op in ops:
+            if isinstance(op, Warp | Displace):
+                self.size = self.height, self.width = op.size
+                if not (0 < self.height * self.width <= MAX_PIXELS and self.height > 0):
+                    raise ValueError(
+                        f"{step!r} would make a canvas of {self.height} x {self.width}. It has to "
+                        f"have from 1 to {MAX_PIXELS:,} pixels."
+                    )
+        self.ops += ops
+
+    @property
+    def channels(self) -> int:
+        """How many channels the first image has."""
+        for op in reversed(self.ops):
+            if isinstance(op, Channels):
+                return len(op.order)
+        return next((image.size(-3) for image in self._scene.images.values()), 0)
+
+    def _annotator(self) -> Annotator:
+        return Annotator(self._scene, split(self.ops)[0])
+
+    def boxes(self) -> np.ndarray | None:
+        """``[N, 4]`` XYXY pixels around all remaining objects, or None if there are no groups."""
+        annotator, found = self._annotator(), []
+        for group in self._scene.layout.groups:
+            if (boxes := annotator.upright_boxes(group)) is not None:
+                found.append(boxes[annotator.remaining(group, split(self.ops)[1])])
+        return np.concatenate(found) if found else None
+
+    def mask(self) -> Tensor | None:
+        """The first whole-image mask, or None."""
+        layout = self._scene.layout
+        key = next((k for k in layout.loose if isinstance(layout.roles[k], roles.Mask)), None)
+        if key is None:
+            return None
+        return self._annotator().moved(key, None).as_subclass(Tensor)
+
+
+def split(ops: list[Op]) -> tuple[list[Move], list[tuple[int, Select]]]:
+    """The moves among ``ops``, and each selection with the number of moves before it."""
+    moves: list[Move] = []
+    selects = []
+    for op in ops:
+        if isinstance(op, Warp | Displace):
+            moves.append(op)
+        elif isinstance(op, Select):
+            selects.append((len(moves), op))
+    return moves, selects

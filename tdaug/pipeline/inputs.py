@@ -1,0 +1,97 @@
+"""The forms in which a transform takes its input, and gives its output back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import PIL.Image
+from tensordict import TensorDictBase, is_tensorclass
+from torch import Tensor
+from torchvision import tv_tensors
+
+from tdaug import roles
+from tdaug.containers import Sample, assemble, worker_salt
+from tdaug.images import to_image
+from tdaug.pipeline.batches import content_of, run_batch
+from tdaug.pipeline.job import Job
+from tdaug.pipeline.layout import Content
+from tdaug.pipeline.script import Dice
+from tdaug.resolve import find_roles
+from tdaug.rng import Seed, fresh_key, key_of
+
+
+def seed_key(seed: Seed | None) -> tuple[int | str, ...]:
+    return (*fresh_key(), worker_salt()) if seed is None else key_of(seed)
+
+
+def run(transform: Any, inputs: tuple[Any, ...], seed: Seed | None) -> Any:
+    """Apply a transform to a TensorDict or a dict, or to torchvision's loose arguments."""
+    key = seed_key(seed)
+    given: Any = inputs[0] if len(inputs) == 1 else inputs
+    if isinstance(given, TensorDictBase) or is_tensorclass(given):
+        if given.batch_size:
+            return run_batch(transform, as_tensordict(given), key)
+        result = Job(transform, content_of(given), Dice(key)).run()
+        return assemble(*result, device=given.device)
+    result = Job(transform, loose_content(transform, given), Dice(key)).run()
+    return assemble(*result) if isinstance(given, Mapping) else unpacked(assemble(*result), given)
+
+
+def as_tensordict(given: Any) -> TensorDictBase:
+    return given if isinstance(given, TensorDictBase) else given.to_tensordict(retain_none=True)
+
+
+def _names(given: Any) -> list[str]:
+    parts = given if isinstance(given, tuple | list) else (given,)
+    typed = isinstance(parts[0], tv_tensors.TVTensor | Mapping) and not isinstance(
+        parts[0], tv_tensors.Image | tv_tensors.Video
+    )
+    first = "input" if typed else "image"
+    return [first, "target", *(f"target{i}" for i in range(2, len(parts)))][: len(parts)]
+
+
+def loose_content(transform: Any, given: Any) -> Content:
+    """A dict, a bare image, or ``(image, target, ...)`` as a sample. Arrays are HW or HWC."""
+    if not isinstance(given, Mapping):
+        parts = given if isinstance(given, tuple | list) else (given,)
+        if not parts or not isinstance(parts[0], Tensor | PIL.Image.Image | np.ndarray | Mapping):
+            raise TypeError(
+                "A transform takes a TensorDict, a dict, an image, or an image and its targets, "
+                f"not {type(parts[0]).__name__ if parts else 'nothing'}. "
+                "To stack a list of samples, use ta.collate."
+            )
+        if len(parts) > 1 and all(isinstance(part, Mapping) for part in parts):
+            raise TypeError("Stack a list of samples first: transform(ta.collate(samples)).")
+        given = dict(zip(_names(given), parts, strict=True))
+    content = content_of(given)
+    arrays = {key: array for key in content.leaves if (array := _array_at(given, key)) is not None}
+    if arrays:
+        found = find_roles(content.leaves, (), {}, transform.options.roles)
+        for key, array in arrays.items():
+            role, why, _ = found[key]
+            if role == roles.Image() and why != "roles=":
+                content.leaves[key] = to_image(array)
+    return content
+
+
+def _array_at(given: Any, key: Any) -> np.ndarray | None:
+    for part in (key,) if isinstance(key, str) else key:
+        given = given.get(part) if isinstance(given, dict) else None
+    return given if isinstance(given, np.ndarray) and given.ndim > 1 else None
+
+
+def unpacked(sample: Sample, given: Any) -> Any:
+    """The output in the form of loose arguments."""
+    if not isinstance(given, tuple | list):
+        return sample[_names(given)[0]]
+    parts = [_as_given(sample[name], part) for name, part in zip(_names(given), given, strict=True)]
+    return parts if isinstance(given, list) else tuple(parts)
+
+
+def _as_given(new: Any, old: Any) -> Any:
+    if isinstance(old, dict):
+        keys = [*(key for key in old if key in new.keys()), *(new.keys() - old.keys())]  # noqa: SIM118
+        return {key: _as_given(new[key], old.get(key)) for key in keys}
+    if isinstance(old, int | float) and isinstance(new, Tensor) and not new.dim():
+        return old if new == old else new.item()
+    return new

@@ -1,0 +1,127 @@
+"""Sends each leaf that has pixels to an engine, after checking that the operations fit it."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tdaug.engines.torch import reference
+from tdaug.errors import RoleError
+from tdaug.fuse import Pass, Resample, fuse_image, fuse_moves
+from tdaug.geometry import Size
+from tdaug.keys import Key
+from tdaug.ops import (
+    Fill,
+    Filter,
+    Move,
+    Op,
+)
+from tdaug.pipeline.fit import check_fill, check_ops
+from tdaug.pipeline.options import Options
+
+Allocate = Callable[[Key, Tensor, tuple[int, ...], torch.dtype], Tensor]
+"""From a key, its leaf, a shape and a dtype to contiguous memory for the leaf's new value."""
+
+
+def allocate_alone(key: Key, like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    return like.new_empty(shape, dtype=dtype)
+
+
+@cache
+def _cpu() -> Any:
+    """The CPU engine, which brings numba with it, and so is imported on first use."""
+    from tdaug.engines import cpu
+
+    return cpu
+
+
+def on_kernels(key: Key, leaf: Tensor, options: Options) -> bool:
+    """Whether the CPU engine takes this leaf."""
+    if options.backend == "torch":
+        return False
+    able = leaf.is_cpu and not (leaf.requires_grad and torch.is_grad_enabled())
+    if not able and options.backend == "cpu":
+        raise RoleError(
+            f"backend='cpu' cannot take {key!r}, which is on another device or needs a gradient. "
+            "Use backend='auto' or 'torch'."
+        )
+    return able
+
+
+def render(
+    key: Key, image: Tensor, interleaved: bool, ops: Sequence[Op], options: Options,
+    allocate: Allocate,
+) -> Tensor:  # fmt: skip
+    """Transform a ``[..., C, H, W]`` image. If ``interleaved``, the result has C last."""
+    *frames, channels, height, width = image.size()
+    size, new_channels, dtype, doubles = check_ops(key, image, ops)
+    if doubles or not on_kernels(key, image, options):  # the kernels compute in float32
+        out = reference.render(image, ops)
+        return out.movedim(-3, -1).contiguous() if interleaved else out
+    passes = fuse_image(ops, (height, width), channels, image.dtype, options.fuse)
+    shape = (*frames, *size, new_channels) if interleaved else (*frames, new_channels, *size)
+    out = allocate(key, image, shape, dtype)
+    _cpu().render(image, passes, out.movedim(-1, -3) if interleaved else out)
+    return out
+
+
+def passes_for(image: Tensor, ops: Sequence[Op], options: Options) -> list[Pass | Filter]:
+    return fuse_image(
+        ops, (image.size(-2), image.size(-1)), image.size(-3), image.dtype, options.fuse
+    )
+
+
+class Mover:
+    """Takes the leaves that are never blended along one sequence of moves."""
+
+    def __init__(self, moves: list[Move], size: Size, options: Options) -> None:
+        self.moves, self.size, self.options = moves, size, options
+        self._resamples: list[Resample] | None = None
+
+    def resamples(self) -> list[Resample]:
+        if self._resamples is None:
+            self._resamples = fuse_moves(self.moves, self.size, self.options.fuse)
+        return self._resamples
+
+    def move(
+        self, key: Key, leaf: Tensor, fill: float, is_mask: bool, rows: np.ndarray | None = None,
+        allocate: Allocate = allocate_alone,
+    ) -> Tensor:  # fmt: skip
+        """Move a ``[..., H, W]`` leaf, or some rows of it. Only a mask takes a step's own fill."""
+
+        def fill_of(given: Fill) -> float:
+            return given.mask if is_mask and given.mask is not None else fill
+
+        leaf = leaf.as_subclass(Tensor)
+        fills = {fill_of(move.fill) for move in self.moves}
+        for value in fills:
+            check_fill(key, value, leaf.dtype)
+        fast = self.moves and on_kernels(key, leaf, self.options) and leaf.element_size() <= 8
+        if fast and rows is not None and leaf.dim() == 3 and fills == {0}:
+            picked = rows.tolist()
+            for resample in self.resamples():
+                leaf, picked = _cpu().move_rows(leaf, picked, resample), range(len(picked))
+            return leaf
+        if rows is not None:
+            leaf = take_rows(leaf, rows)
+        if not fast:
+            return reference.move(leaf, self.moves, fill_of)
+        out = allocate(key, leaf, (*leaf.size()[:-2], *self.moves[-1].size), leaf.dtype)
+        _cpu().move(leaf, self.resamples(), fill_of, out)
+        return out
+
+
+def take_rows(leaf: Tensor, rows: np.ndarray) -> Tensor:
+    index = torch.from_numpy(rows)
+    return leaf[index if leaf.is_cpu else index.to(leaf.device)]
+
+
+def measure(masks: Tensor) -> np.ndarray:
+    """``[N, 5]``: left, top, right, bottom and count of each object's pixels that are not zero."""
+    masks = masks.as_subclass(Tensor).detach()
+    if masks.dim() > 3:
+        masks = (masks != 0).flatten(1, -3).any(1)
+    return _cpu().measure(masks) if masks.is_cpu else reference.measure(masks).cpu().numpy()

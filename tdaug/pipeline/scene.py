@@ -1,0 +1,175 @@
+"""One sample at the boundary of a run of steps: resolved, checked and measured."""
+
+from typing import Any
+
+import PIL.Image
+import torch
+from torch import Tensor
+from torchvision import tv_tensors
+
+from tdaug import roles
+from tdaug.annotations.boxes import COLUMNS
+from tdaug.errors import RoleError
+from tdaug.geometry import Size
+from tdaug.images import to_image, to_mask
+from tdaug.keys import Key
+from tdaug.ops import Effect
+from tdaug.ops.colour import WHITE
+from tdaug.pipeline.checks import Needs, after_normalize, check_structure, undeclared
+from tdaug.pipeline.layout import Content, Group, layout_of, role_hint
+from tdaug.pipeline.options import Options
+
+
+class Scene:
+    """A sample whose leaves have their roles. Subclass torch functions must be off around it."""
+
+    __slots__ = ("images", "layout", "leaves", "nodes", "options", "size")
+
+    def __init__(self, content: Content, options: Options) -> None:
+        layout = layout_of(content, options)
+        if layout.pictures:
+            content = content._replace(leaves=_from_pictures(content.leaves, layout.roles))
+            layout = layout_of(content, options)
+        self.leaves, self.nodes, self.layout, self.options = *content[:2], layout, options
+        self.images: dict[Key, Tensor] = {}
+        """Each image as a plain ``[..., C, H, W]`` view."""
+        self.size: Size = (0, 0)
+
+    def check(self, needs: Needs) -> None:
+        """Refuse a sample that steps with these needs could get wrong, and find its canvas."""
+        layout, leaves, effects = self.layout, self.leaves, needs.effects
+        if effects not in layout.cleared:
+            check_structure(layout, leaves, self.options, needs)
+            layout.cleared.add(effects)
+        if needs.late_colour and layout.images:
+            raise after_normalize(layout.images[0], needs.late_colour.culprit(Effect.COLOURS))
+        sizes = {}
+        for key in layout.images:
+            image = self.images[key] = self._channels_first(key)
+            sizes[key] = image.size(-2), image.size(-1)
+        placed = effects & (Effect.MOVES | Effect.SELECTS)
+        for key in layout.others if placed or not sizes else ():
+            if size := self._size_of(key):
+                sizes[key] = size
+        if sizes:
+            self.size = next(iter(sizes.values()))
+        elif placed:
+            raise RoleError(
+                f"Nothing gives the size of the canvas that {layout.spatial[0]!r} lies on. Include "
+                "the image, or wrap it in a tv_tensor that has a canvas_size."
+            )
+        if len(sizes) > 1 and effects & (Effect.MOVES | Effect.MEASURES):
+            self._check_one_size(sizes)
+        if effects & Effect.MOVES:
+            for key in layout.suspects:
+                shape = leaves[key].size()
+                if self.size in (shape[-2:], shape[-3:-1]):
+                    raise undeclared(key, "has the image's height and width", "Mask()", needs)
+        if effects & (Effect.DROPS | Effect.SELECTS):
+            for group in layout.groups:
+                self._check_rows(group)
+
+    def _channels_first(self, key: Key) -> Tensor:
+        image = self.leaves[key].as_subclass(Tensor)
+        role, why, _ = self.layout.findings[key]
+        shape = image.size()
+        if role.layout == "HWC":  # type: ignore[union-attr]
+            image = image.movedim(-1, -3)
+        elif shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4 and why in ("its name", "its type"):
+            raise RoleError(
+                f"{key!r} has shape {tuple(shape)}, which looks channels-last. Declare "
+                f"roles={{{key!r}: ta.roles.Image(layout='HWC')}}, or convert the array with "
+                "ta.to_image. If it is channels-first after all, declare ta.roles.Image()."
+            )
+        if image.dtype not in WHITE:
+            raise RoleError(
+                f"{key!r} is an image of {image.dtype}. Convert it to uint8, uint16 or a float."
+            )
+        if 0 in shape[-3:]:
+            raise RoleError(f"{key!r} has shape {tuple(shape)}, and so no pixels.")
+        return image
+
+    def _size_of(self, key: Key) -> Size | None:
+        """The canvas that an annotation claims, if it claims one."""
+        leaf, role = self.leaves[key], self.layout.roles[key]
+        shape = leaf.size()
+        wanted = None
+        if isinstance(role, roles.Boxes):
+            format = self.box_format(key)
+            if leaf.numel() and (len(shape) != 2 or shape[1] != COLUMNS[format]):
+                wanted = f"[N, {COLUMNS[format]}] for {format} boxes"
+        elif isinstance(role, roles.Keypoints):
+            if shape[-1] not in (2, 3):
+                wanted = "[..., 2], or [..., 3] with visibility"
+            elif isinstance(role.flip, tuple) and shape[-2:-1] != (len(role.flip),):
+                wanted = f"[..., {len(role.flip)}, {shape[-1]}], a joint for each entry of flip="
+        elif isinstance(role, roles.Intrinsics):
+            wanted = (
+                None if shape[-2:] == (3, 3) and leaf.is_floating_point() else "float [..., 3, 3]"
+            )
+        elif isinstance(role, roles.Flow) and not (shape[-3] == 2 and leaf.is_floating_point()):
+            wanted = "float [..., 2, H, W]"
+        else:
+            return shape[-2], shape[-1]
+        if wanted:
+            raise RoleError(f"{key!r} has shape {tuple(shape)}, but has to be {wanted}.")
+        size = getattr(leaf, "canvas_size", None)
+        return size and (int(size[0]), int(size[1]))
+
+    def box_format(self, key: Key) -> str:
+        leaf, declared = self.leaves[key], self.layout.roles[key].format  # type: ignore[attr-defined]
+        if not isinstance(leaf, tv_tensors.BoundingBoxes):
+            return declared
+        if declared not in (None, leaf.format._name_):
+            raise RoleError(
+                f"{key!r} is declared as {declared}, but its type says {leaf.format.name}. "
+                "Correct one of them, or leave the format out of the role."
+            )
+        return leaf.format._name_
+
+    def _check_one_size(self, sizes: dict[Key, Size]) -> None:
+        for key, size in sizes.items():
+            if size != self.size:
+                first = next(iter(sizes))
+                if hasattr(self.leaves[key], "canvas_size"):
+                    what, fix = "canvas_size", "A canvas_size is the image's (height, width)."
+                else:
+                    what, fix = "size", "Make them agree, or give each a Compose(..., keys=[...])."
+                raise RoleError(
+                    f"{key!r} has {what} {size}, but {first!r} has {self.size}, and they share "
+                    f"one draw. {fix}"
+                )
+
+    def count(self, key: Key) -> int:
+        """How many objects a leaf has rows for, or -1."""
+        leaf = self.leaves[key]
+        if not isinstance(leaf, Tensor):
+            return len(leaf)
+        if isinstance(self.layout.roles[key], roles.Boxes) and not leaf.numel():
+            return 0  # BoundingBoxes([]) has shape [1, 0]
+        return leaf.size(0) if leaf.dim() else -1
+
+    def _check_rows(self, group: Group) -> None:
+        first, *rest = group.keys
+        count = self.count(first)
+        for key in rest:
+            if self.count(key) != count:
+                raise RoleError(
+                    f"{key!r} has {max(self.count(key), 0)} rows, but {first!r} has {count} "
+                    "objects. Give other objects a nested node of their own, and declare what is "
+                    f"not per-object: {role_hint(key, 'Keep()')}."
+                )
+
+
+def _from_pictures(leaves: dict[Key, Any], found: dict[Key, roles.Role]) -> dict[Key, Any]:
+    def converted(leaf: Any, role: roles.Role | None) -> Any:
+        if not isinstance(leaf, PIL.Image.Image):
+            return leaf
+        if isinstance(role, roles.Image):
+            image = to_image(leaf)
+            return image.movedim(-3, -1) if role.layout == "HWC" else image
+        if isinstance(role, roles.Depth):
+            return to_mask(leaf).as_subclass(torch.Tensor)
+        return to_mask(leaf) if isinstance(role, roles.Mask) else leaf
+
+    return {key: converted(leaf, found.get(key)) for key, leaf in leaves.items()}

@@ -1,0 +1,112 @@
+"""Unfolds a tree of transforms into the flat list of parts that one sample goes through."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tdaug.errors import RoleError
+from tdaug.ops import Effect
+from tdaug.pipeline.calling import Call
+from tdaug.pipeline.canvas import Canvas
+from tdaug.pipeline.checks import Needs
+from tdaug.pipeline.options import DEFAULT, Options, nested
+from tdaug.pipeline.scene import Scene
+from tdaug.pipeline.stage import Stage
+from tdaug.rng import Rng
+
+
+class Dice(NamedTuple):
+    """Where one element's random streams come from."""
+
+    key: tuple[int | str, ...]
+    position: tuple[int, ...] = ()
+    names: Sequence[str | None] = ()
+
+    def rng(self, share_dims: Sequence[int | str] = (), label: tuple[int | str, ...] = ()) -> Rng:
+        """A stream that is the same for elements that differ only along shared dims."""
+        index, dims = self.position, len(self.position)
+        if index and (share_dims or "time" in self.names):
+            shared = {dim for dim, name in enumerate(self.names) if name in ("time", *share_dims)}
+            for dim in share_dims:
+                if dim not in self.names and not (isinstance(dim, int) and -dims <= dim < dims):
+                    raise RoleError(
+                        f"share_dims has {dim!r}, but the batch has {dims} dims, named "
+                        f"{list(self.names)}."
+                    )
+                shared |= {dim % dims} if isinstance(dim, int) else set()
+            index = tuple(i for dim, i in enumerate(index) if dim not in shared)
+        return Rng((*self.key, *index, *label))
+
+
+class Run:
+    """Steps that will be drawn in order and fused."""
+
+    __slots__ = ("needs", "options", "steps")
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.needs = options, Needs()
+        self.steps: list[tuple[Any, Rng]] = []
+
+    def draw(self, scene: Scene) -> Stage:
+        """Check the scene and draw each step's operations for it."""
+        needs = self.needs
+        scene.check(needs)
+        canvas = Canvas(scene)
+        for step, rng in self.steps:
+            ops = step.draw(canvas, rng)
+            if step.effects is not None:
+                canvas.add(ops, step)
+                continue
+            for op in ops:  # a step that declares no effects shows them by what it draws
+                needs.add(step, op.effects(canvas.size))
+                canvas.add([op], step)
+            scene.check(needs)
+        return Stage(canvas.ops, scene.size, self.options, needs)
+
+
+class Script:
+    """Collects the parts as each transform's ``unfold`` adds them. It makes the random choices."""
+
+    __slots__ = ("_dice", "_labels", "_run", "options", "parts", "rng")
+
+    def __init__(self, dice: Dice, options: Options = DEFAULT) -> None:
+        self._dice, self.options, self.rng = dice, options, dice.rng(options.share_dims)
+        self._run: Run | None = None
+        self._labels: list[str] = []
+        self.parts: list[Run | Call] = []
+
+    def _open(self) -> Run:
+        if self._run is None:
+            self._run = Run(self.options)
+            self.parts.append(self._run)
+        return self._run
+
+    def step(self, step: Any) -> None:
+        """Add a transform that draws operations."""
+        run = self._run or self._open()
+        run.steps.append((step, self.rng))
+        if step.effects:
+            run.needs.add_in_order(step, step.effects)
+
+    def expect(self, step: Any) -> None:
+        """Check samples for all that a step might do, whichever of its branches is taken."""
+        if step.effects:
+            (self._run or self._open()).needs.add_in_order(step, step.effects & ~Effect.NORMALISES)
+
+    def call(self, function: Callable[[Any], Any]) -> None:
+        """Add a callable on a whole sample."""
+        self.parts.append(Call(function, self.rng.seed(), self.options))
+        self._run = None
+
+    def split(self) -> None:
+        """Have what came before applied before what comes next is drawn."""
+        self._run = None
+
+    def scope(self, options: Options, label: str, unfold: Callable[["Script"], None]) -> None:
+        """Unfold steps under options of their own. ``label`` tells them from other such steps."""
+        outer, rng = self.options, self.rng
+        self.options, self._run = nested(outer, options), None
+        if options.share_dims:
+            self._labels.append(label)
+            self.rng = self._dice.rng(self.options.share_dims, (label, self._labels.count(label)))
+        unfold(self)
+        self.options, self.rng, self._run = outer, rng, None

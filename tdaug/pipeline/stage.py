@@ -1,0 +1,58 @@
+"""A drawn run of operations, and how it is applied to one sample."""
+
+from dataclasses import dataclass
+
+from tdaug.containers import plain, retype
+from tdaug.geometry import Size
+from tdaug.ops import Edit, Effect, Op, Select
+from tdaug.pipeline.annotating import Annotator
+from tdaug.pipeline.canvas import split
+from tdaug.pipeline.checks import Needs
+from tdaug.pipeline.layout import Content
+from tdaug.pipeline.options import Options
+from tdaug.pipeline.pixels import Allocate, render
+from tdaug.pipeline.scene import Scene
+
+
+@dataclass(slots=True)
+class Stage:
+    """Operations that are fused together: all those between two callables or scopes."""
+
+    ops: list[Op]
+    source: Size
+    """The canvas that they were drawn for."""
+    options: Options
+    needs: Needs
+
+    def pixel_ops(self) -> list[Op]:
+        return [op for op in self.ops if not isinstance(op, Edit | Select)]
+
+    def apply(self, scene: Scene, allocate: Allocate) -> Content:
+        """Transform a checked scene. Whatever the steps might have changed is a new tensor."""
+        layout, effects = scene.layout, self.needs.effects
+        leaves, nodes, roles = scene.leaves.copy(), scene.nodes, layout.roles
+        ops = self.pixel_ops()
+        shortcuts = {}
+        for key in layout.undecoded:
+            leaves[key], shortcuts[key] = leaves[key].decode_for(ops)
+            scene.images[key] = plain(leaves[key])
+        if effects & ~Effect.SELECTS:
+            for key, image in scene.images.items():
+                interleaved = roles[key].layout == "HWC"  # type: ignore[attr-defined]
+                out = render(
+                    key, image, interleaved, shortcuts.get(key, ops), self.options, allocate
+                )
+                leaves[key] = retype(out, leaves[key])
+        if layout.others and effects & (Effect.MOVES | Effect.SELECTS):
+            moves, selects = split(self.ops)
+            nodes, drops = nodes.copy(), bool(effects & (Effect.DROPS | Effect.SELECTS))
+            Annotator(scene, moves).move_all(selects, drops, leaves, nodes, allocate)
+        if len(ops) < len(self.ops):
+            size = next((move.size for move in reversed(split(ops)[0])), scene.size)
+            roles = roles.copy()
+            for edit in (op for op in self.ops if isinstance(op, Edit)):
+                for key in layout.scope:
+                    leaves[key], role = edit.apply(key, leaves[key], roles.get(key), size)
+                    if role is not None:
+                        roles[key] = role
+        return Content(leaves, nodes, roles)

@@ -1,0 +1,104 @@
+"""Random streams that give the same numbers on every machine, engine and version."""
+
+import math
+import operator
+import os
+import struct
+from collections.abc import Sequence
+from hashlib import shake_128
+from typing import TypeVar
+
+import torch
+import torch.distributed
+
+Seed = int | tuple[int, ...]
+T = TypeVar("T")
+
+_BLOCK = struct.Struct("<32I")
+_inherited_rank: int | None = None
+
+
+class Rng:
+    """The stream of random numbers that a seed names. Making one costs next to nothing."""
+
+    __slots__ = ("_blocks", "_key", "_words")
+
+    def __init__(self, key: tuple[int | str, ...]) -> None:
+        self._key = key
+        self._blocks = 0
+        self._words: list[int] = []
+
+    def bits(self) -> int:
+        """32 random bits."""
+        if not self._words:
+            name = repr((self._key, self._blocks)).encode()
+            self._words = list(_BLOCK.unpack(shake_128(name).digest(_BLOCK.size)))
+            self._blocks += 1
+        return self._words.pop()
+
+    def seed(self) -> int:
+        """63 random bits, to seed something else with."""
+        return self.bits() << 31 ^ self.bits()
+
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
+        """A number in ``[low, high)``."""
+        return low + (high - low) * (self.bits() / 2**32)
+
+    def chance(self, p: float) -> bool:
+        """True with probability ``p``."""
+        return self.bits() < p * 2**32
+
+    def integer(self, low: int, high: int) -> int:
+        """An integer from ``low`` to ``high``, both included."""
+        return low + ((high - low + 1) * self.bits() >> 32)
+
+    def choice(self, items: Sequence[T], weights: Sequence[float] | None = None) -> T:
+        """One of the items, each as likely as its weight."""
+        if weights is None:
+            return items[self.integer(0, len(items) - 1)]
+        left = self.uniform(0, sum(weights))
+        for item, weight in zip(items, weights, strict=True):
+            left -= weight
+            if left < 0:
+                return item
+        return items[weights.index(max(weights))]
+
+    def shuffled(self, items: Sequence[T]) -> list[T]:
+        """The items in a random order."""
+        out = list(items)
+        for i in range(len(out) - 1, 0, -1):
+            j = (i + 1) * self.bits() >> 32
+            out[i], out[j] = out[j], out[i]
+        return out
+
+    def normal(self, mean: float = 0.0, std: float = 1.0) -> float:
+        radius = math.sqrt(-2 * math.log(1 - self.uniform()))
+        return mean + std * radius * math.cos(self.uniform(0, math.tau))
+
+
+def key_of(seed: Seed) -> tuple[int, ...]:
+    """A user's ``seed=`` as a tuple of Python ints."""
+    try:
+        return tuple(map(operator.index, seed if isinstance(seed, tuple | list) else (seed,)))
+    except TypeError:
+        raise TypeError(f"seed is an int or a tuple of ints, not {seed!r}.") from None
+
+
+def fresh_key() -> tuple[int, int]:
+    """A key from torch's global generator and this process's distributed rank."""
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_()), rank()
+
+
+def rank() -> int:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank()
+    return _LAUNCH_RANK if _inherited_rank is None else _inherited_rank
+
+
+def inherit_rank(parent_rank: int) -> None:
+    """Tell a spawned worker, which has no process group, the rank that it works for."""
+    global _inherited_rank
+    _inherited_rank = parent_rank
+
+
+_LAUNCH_RANK = int(os.environ["RANK"]) if os.environ.get("RANK", "").isdecimal() else 0

@@ -1,0 +1,96 @@
+"""Transforms made of other transforms."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+
+from tdaug.keys import Key, canonical
+from tdaug.pipeline.options import DEFAULT, SETTINGS, Backend, Options
+from tdaug.pipeline.script import Script
+from tdaug.rng import Rng
+from tdaug.roles import Role, checked
+from tdaug.transforms.arguments import Arguments, FrozenDict
+from tdaug.transforms.base import Combinator, Step, unfold_each
+
+
+@dataclass(frozen=True, repr=False)
+class Compose(Combinator):
+    """Apply transforms in order, fused. Any callable on a TensorDict can be one of them.
+
+    Args:
+        roles: What leaves are, where their types and names do not say.
+        keys: The only leaves or subtrees to transform.
+        share_dims: Batch dims, by position or name, whose elements share one draw.
+        min_size: An object that is cut to a side under this many pixels is dropped.
+        min_visibility: So is one that is cut to under this share of its area.
+        refit_boxes: Draw upright boxes tight around their masks, as after a rotation.
+        backend: ``"cpu"`` for the compiled kernels, ``"torch"``, or ``"auto"``.
+        fuse: If False, each operation is a pass of its own.
+    """
+
+    transforms: Sequence[Step]
+    _: KW_ONLY
+    roles: Mapping[Key, Role] | None = None
+    keys: Sequence[Key] | None = None
+    share_dims: Sequence[int | str] = ()
+    min_size: float = 1.0
+    min_visibility: float = 0.0
+    refit_boxes: bool = False
+    backend: Backend = "auto"
+    fuse: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check = Arguments(self)
+        check.number("min_size", 0)
+        check.probability("min_visibility")
+        check.choice("backend", ("auto", "cpu", "torch"))
+        check.flag("fuse")
+        check.flag("refit_boxes")
+        if self.roles is not None:
+            check.store("roles", FrozenDict(checked(self.roles)))
+        if self.keys is not None:
+            if isinstance(self.keys, str) or not self.keys:
+                check.refuse("keys", "a list of keys")
+            check.store("keys", tuple(map(canonical, self.keys)))
+        if not isinstance(self.share_dims, list | tuple) or not all(
+            isinstance(dim, int | str) for dim in self.share_dims
+        ):
+            check.refuse("share_dims", "a list of positions or names of batch dims")
+        share_dims = check.store("share_dims", tuple(self.share_dims))
+        settings = {name: getattr(self, name) for name in SETTINGS}
+        differs = any(value != getattr(DEFAULT, name) for name, value in settings.items())
+        is_scope = bool(differs or self.keys or share_dims)
+        if is_scope or self.roles:
+            keys = (tuple(self.keys),) if self.keys else ()
+            roles = {**self.options.roles, **(self.roles or {})}
+            self._set(is_scope=is_scope, options=Options(roles, keys, share_dims, **settings))
+
+    def unfold(self, script: Script) -> None:
+        if self.is_scope:
+            label = " ".join(type(step).__name__ for step in self.transforms)
+            script.scope(self.options, label, self.unfold_outermost)
+        else:
+            unfold_each(self.transforms, script)
+
+    def unfold_outermost(self, script: Script) -> None:
+        unfold_each(self.transforms, script)
+
+    def __repr__(self) -> str:
+        changed = (f for f in fields(self)[1:] if getattr(self, f.name) != f.default)
+        options = "".join(f", {f.name}={getattr(self, f.name)!r}" for f in changed)
+        return f"Compose({list(self.transforms)!r}{options})"
+
+
+@dataclass(frozen=True)
+class RandomApply(Combinator):
+    """Apply all of ``transforms`` with probability ``p``, and otherwise none."""
+
+    transforms: Sequence[Step]
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Arguments(self).probability()
+
+    def choose(self, rng: Rng) -> Iterable[Step]:
+        return self.transforms if rng.chance(self.p) else ()
