@@ -4,8 +4,10 @@ import math
 import operator
 import os
 import struct
+import threading
+from array import array
 from collections.abc import Sequence
-from hashlib import shake_128
+from hashlib import blake2b
 from typing import TypeVar
 
 import torch
@@ -14,7 +16,8 @@ import torch.distributed
 Seed = int | tuple[int, ...]
 T = TypeVar("T")
 
-_BLOCK = struct.Struct("<32I")
+_BLOCK = struct.Struct("<16I")
+_DISTRIBUTED = torch.distributed.is_available()
 _inherited_rank: int | None = None
 
 
@@ -32,7 +35,7 @@ class Rng:
         """32 random bits."""
         if not self._words:
             name = repr((self._key, self._blocks)).encode()
-            self._words = list(_BLOCK.unpack(shake_128(name).digest(_BLOCK.size)))
+            self._words = list(_BLOCK.unpack(blake2b(name).digest()))
             self._blocks += 1
         return self._words.pop()
 
@@ -84,13 +87,26 @@ def key_of(seed: Seed) -> tuple[int, ...]:
         raise TypeError(f"seed is an int or a tuple of ints, not {seed!r}.") from None
 
 
+class _Drawn(threading.local):
+    """Where each thread has torch put a number. Making a tensor for it would cost more."""
+
+    def __init__(self) -> None:
+        self.number = array("q", [0])
+        with torch.inference_mode(False):
+            self.tensor = torch.frombuffer(self.number, dtype=torch.int64)
+
+
+_drawn = _Drawn()
+
+
 def fresh_key() -> tuple[int, int]:
     """A key from torch's global generator and this process's distributed rank."""
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_()), rank()
+    _drawn.tensor.random_()
+    return _drawn.number[0], rank()
 
 
 def rank() -> int:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
+    if _DISTRIBUTED and torch.distributed.is_initialized():
         return torch.distributed.get_rank()
     return _LAUNCH_RANK if _inherited_rank is None else _inherited_rank
 

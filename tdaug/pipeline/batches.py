@@ -14,7 +14,7 @@ from tdaug.pipeline import threads
 from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Content, layout_of
 from tdaug.pipeline.options import DEFAULT
-from tdaug.pipeline.pixels import Allocate
+from tdaug.pipeline.pixels import Allocate, allocate_alone
 from tdaug.pipeline.script import Dice
 
 _WORTH_A_THREAD = 100_000
@@ -32,10 +32,10 @@ class Shelf:
         def allocate(key: Key, like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
             with self._lock:
                 if key not in self._buffers:
-                    self._buffers[key] = like.new_empty((self._count, *shape), dtype=dtype)
+                    self._buffers[key] = allocate_alone(key, like, (self._count, *shape), dtype)
             slot = self._buffers[key][i]
             fits = slot.size() == shape and slot.dtype == dtype
-            return slot if fits else like.new_empty(shape, dtype=dtype)
+            return slot if fits else allocate_alone(key, like, shape, dtype)
 
         return allocate
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tdaug import memory
 from tdaug.engines.torch import reference
 from tdaug.errors import RoleError
 from tdaug.fuse import Pass, Resample, fuse_image, fuse_moves
@@ -27,7 +28,7 @@ Allocate = Callable[[Key, Tensor, tuple[int, ...], torch.dtype], Tensor]
 
 
 def allocate_alone(key: Key, like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    return like.new_empty(shape, dtype=dtype)
+    return memory.empty(shape, dtype) if like.is_cpu else like.new_empty(shape, dtype=dtype)
 
 
 @cache
