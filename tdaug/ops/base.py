@@ -61,6 +61,8 @@ class Select(Op):
     """Removes objects by where they are at this step."""
 
     __slots__ = ()
+    unturned = False
+    """Whether a rotated box is shown turned upright about its centre, and not enclosed."""
 
     def keeps(self, boxes: np.ndarray | None, points: np.ndarray | None, size: Size) -> Any:
         """A bool for each object of a group, or None to keep all.

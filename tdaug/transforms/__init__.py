@@ -1,30 +1,67 @@
 """The transforms, by family. Each only draws operations: the engines carry them out."""
 
-from tdaug.transforms.affine import RandomAffine, RandomRotation
+from tdaug.transforms.affine import RandomAffine, RandomPerspective, RandomRotation
 from tdaug.transforms.base import Transform
 from tdaug.transforms.colour import ColorJitter, Grayscale
-from tdaug.transforms.compose import Compose, RandomApply
+from tdaug.transforms.compose import (
+    Compose,
+    Identity,
+    RandomApply,
+    RandomChoice,
+    RandomOrder,
+    SomeOf,
+)
 from tdaug.transforms.conversions import Normalize, ToDtype, ToImage
-from tdaug.transforms.crops import CenterCrop, Crop, Pad, RandomCrop
-from tdaug.transforms.flips import RandomHorizontalFlip, RandomVerticalFlip
-from tdaug.transforms.resizes import RandomResizedCrop, Resize
+from tdaug.transforms.crops import CenterCrop, Crop, Pad, RandomCrop, RandomShift
+from tdaug.transforms.flips import RandomHorizontalFlip, RandomRotate90, RandomVerticalFlip
+from tdaug.transforms.guided_crops import (
+    AtLeastOneBBoxRandomCrop,
+    BBoxSafeRandomCrop,
+    ClassBalancedCrop,
+    RandomIoUCrop,
+)
+from tdaug.transforms.pads import Letterbox, PadIfNeeded, RandomZoomOut
+from tdaug.transforms.resizes import (
+    RandomResize,
+    RandomResizedCrop,
+    RandomShortestSize,
+    Resize,
+    ScaleJitter,
+)
 
 __all__ = [
+    "AtLeastOneBBoxRandomCrop",
+    "BBoxSafeRandomCrop",
     "CenterCrop",
+    "ClassBalancedCrop",
     "ColorJitter",
     "Compose",
     "Crop",
     "Grayscale",
+    "Identity",
+    "Letterbox",
     "Normalize",
     "Pad",
+    "PadIfNeeded",
     "RandomAffine",
     "RandomApply",
+    "RandomChoice",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomIoUCrop",
+    "RandomOrder",
+    "RandomPerspective",
+    "RandomResize",
     "RandomResizedCrop",
+    "RandomRotate90",
     "RandomRotation",
+    "RandomShift",
+    "RandomShortestSize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
+    "ScaleJitter",
+    "SomeOf",
     "ToDtype",
     "ToImage",
     "Transform",

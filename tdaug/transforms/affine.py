@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tdaug.geometry import Size
+from tdaug.geometry import Point, Size
 from tdaug.ops import Effect, Matrix, Op, Warp
 from tdaug.pipeline.canvas import Canvas
 from tdaug.rng import Rng
@@ -16,7 +16,7 @@ def _centre(center: Sequence[float] | None, canvas: Canvas) -> Sequence[float]:
     return center or (canvas.width / 2, canvas.height / 2)
 
 
-def _expanded(turn: Matrix, size: Size) -> tuple[Matrix, Size]:
+def expanded(turn: Matrix, size: Size) -> tuple[Matrix, Size]:
     """The turn onto a canvas that holds all of the old one, with their centres together."""
     height, width = size
     turn = turn.about(width / 2, height / 2)
@@ -51,7 +51,7 @@ class RandomRotation(Transform):
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
         turn = Matrix.rotation(rng.uniform(*self._degrees))
         if self.expand:
-            turn, size = _expanded(turn, canvas.size)
+            turn, size = expanded(turn, canvas.size)
         else:
             turn, size = turn.about(*_centre(self.center, canvas)), canvas.size
         return [Warp(turn, size, self._mode, None, self._fill)]
@@ -108,3 +108,48 @@ class RandomAffine(Transform):
         return [
             Warp(matrix, canvas.size, self._mode, None if self.antialias else False, self._fill)
         ]
+
+
+@dataclass(frozen=True)
+class RandomPerspective(Transform):
+    """With probability ``p``, pull each corner up to ``distortion_scale`` of the way inwards."""
+
+    distortion_scale: float = 0.5
+    p: float = 0.5
+    interpolation: InterpolationLike = "bilinear"
+    fill: FillLike = 0
+
+    effects = Effect.MOVES | Effect.DROPS
+
+    def __post_init__(self) -> None:
+        check = Arguments(self)
+        check.probability("distortion_scale")
+        check.probability()
+        self._set(_mode=check.interpolation(), _fill=check.fill())
+
+    def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
+        if not rng.chance(self.p) or min(canvas.size) < 2:
+            return []
+        height, width = canvas.size
+        down, across = (int(self.distortion_scale * (side // 2)) for side in canvas.size)
+        corners = [(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)]
+        while True:
+            pulled = [
+                (abs(x - rng.integer(0, across)), abs(y - rng.integer(0, down))) for x, y in corners
+            ]
+            if pulled == corners:
+                return []
+            if _is_convex(pulled) and _is_a_view(view := Matrix.between(corners, pulled), canvas):
+                return [Warp(view, canvas.size, self._mode, None, self._fill)]
+
+
+def _is_convex(corners: Sequence[Point]) -> bool:
+    """Whether the outline turns clockwise at every corner, so that the image is not folded."""
+    triples = ((corners[i - 2], corners[i - 1], corners[i]) for i in range(len(corners)))
+    return all((u - x) * (t - v) > (v - y) * (s - u) for (x, y), (u, v), (s, t) in triples)
+
+
+def _is_a_view(view: Matrix, canvas: Canvas) -> bool:
+    """Whether the whole canvas is before the horizon, and a ``Matrix`` can hold the inverse."""
+    depth = 1 + min(view.g, 0) * canvas.width + min(view.h, 0) * canvas.height
+    return min(depth, abs(view.a * view.e - view.b * view.d)) > 1e-4

@@ -1,15 +1,19 @@
 """Transforms made of other transforms."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from numbers import Real
 
 from tdaug.keys import Key, canonical
+from tdaug.ops import Effect, Op
+from tdaug.pipeline.canvas import Canvas
 from tdaug.pipeline.options import DEFAULT, SETTINGS, Backend, Options
 from tdaug.pipeline.script import Script
 from tdaug.rng import Rng
 from tdaug.roles import Role, checked
 from tdaug.transforms.arguments import Arguments, FrozenDict
-from tdaug.transforms.base import Combinator, Step, unfold_each
+from tdaug.transforms.base import Combinator, Step, Transform, unfold_each
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,3 +98,84 @@ class RandomApply(Combinator):
 
     def choose(self, rng: Rng) -> Iterable[Step]:
         return self.transforms if rng.chance(self.p) else ()
+
+
+@dataclass(frozen=True)
+class RandomChoice(Combinator):
+    """Apply one of ``transforms``. ``p`` is a weight for each, and they need not sum to one."""
+
+    transforms: Sequence[Step]
+    p: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(_weights=_weights(self, "p"))
+
+    def choose(self, rng: Rng) -> Iterable[Step]:
+        return (rng.choice(self.transforms, self._weights),)
+
+
+@dataclass(frozen=True)
+class RandomOrder(Combinator):
+    """Apply all of ``transforms``, in a random order."""
+
+    transforms: Sequence[Step]
+
+    def choose(self, rng: Rng) -> Iterable[Step]:
+        return rng.shuffled(self.transforms)
+
+
+@dataclass(frozen=True)
+class SomeOf(Combinator):
+    """With probability ``p``, pick ``n`` of ``transforms`` and apply them in the listed order.
+
+    ``n`` is a count or a (least, most) pair. With ``replace``, one can be picked several times.
+    """
+
+    transforms: Sequence[Step]
+    n: int | Sequence[int] = 1
+    replace: bool = False
+    p: float = 1.0
+    weights: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check, weights = Arguments(self), _weights(self, "weights")
+        check.probability()
+        most = math.inf if check.flag("replace") else sum(map(bool, weights))
+        counts = check.numbers("n", (1, 2), 0, most, whole=True)
+        if len(counts) == 2:
+            check.pair("n", whole=True)
+        self._set(_weights=weights, _counts=(counts[0], counts[-1]))
+
+    def choose(self, rng: Rng) -> Iterable[Step]:
+        weights, picked = list(self._weights), []
+        for _ in range(rng.integer(*self._counts) if rng.chance(self.p) else 0):
+            picked.append(rng.choice(range(len(weights)), weights))
+            if not self.replace:
+                weights[picked[-1]] = 0
+        return [self.transforms[i] for i in sorted(picked)]
+
+
+def _weights(owner: Combinator, name: str) -> tuple[float, ...]:
+    check, count = Arguments(owner), len(owner.transforms)
+    if not count:
+        check.refuse("transforms", "at least one transform")
+    if getattr(owner, name) is None:
+        return (1.0,) * count
+    if isinstance(getattr(owner, name), Real):
+        check.refuse(name, "a list with a weight for each transform", TypeError)
+    weights = check.numbers(name, (count,), 0)
+    if not any(weights):
+        check.refuse(name, "above zero for some transform")
+    return check.store(name, weights)
+
+
+@dataclass(frozen=True)
+class Identity(Transform):
+    """Do nothing, as one of the options of a ``RandomChoice``."""
+
+    effects = Effect.NONE
+
+    def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
+        return []

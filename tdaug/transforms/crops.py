@@ -129,3 +129,31 @@ class Pad(Transform):
 
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
         return pad(canvas.size, self._sides, self._fill, self.padding_mode)
+
+
+@dataclass(frozen=True)
+class RandomShift(Transform):
+    """With probability ``p``, shift by up to ``pad`` whole pixels each way, repeating the edge.
+
+    This is DrQ's pad and crop, done as one copy.
+    """
+
+    pad: int = 4
+    p: float = 1.0
+    fill: FillLike = 0
+    padding_mode: Border = "edge"
+
+    effects = Effect.MOVES | Effect.DROPS
+
+    def __post_init__(self) -> None:
+        check = Arguments(self)
+        check.number("pad", 0, MAX_PIXELS, whole=True)
+        check.probability()
+        check.choice("padding_mode", BORDERS)
+        self._set(_fill=check.fill())
+
+    def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
+        if not rng.chance(self.p):
+            return []
+        top, left = rng.integer(-self.pad, self.pad), rng.integer(-self.pad, self.pad)
+        return [Warp.crop(top, left, *canvas.size, self._fill, self.padding_mode)]

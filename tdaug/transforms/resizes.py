@@ -4,12 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tdaug.geometry import Size
+from tdaug.geometry import EPSILON, Size
+from tdaug.limits import MAX_PIXELS
 from tdaug.ops import Effect, Op, Warp
 from tdaug.pipeline.canvas import Canvas
 from tdaug.rng import Rng
 from tdaug.transforms.arguments import Arguments, InterpolationLike, SizeLike
 from tdaug.transforms.base import Transform
+
+MAX_SIDE = math.isqrt(MAX_PIXELS)
+"""The longest that the shorter side of an image can be."""
 
 
 class Resizing(Transform):
@@ -99,3 +103,75 @@ class RandomResizedCrop(Resizing):
             width = max(min(columns, round(rows * self.ratio[1])), 1)
             top, left = (rows - height) // 2, (columns - width) // 2
         return [Warp.crop(top, left, height, width), self.resize((height, width), self._size)]
+
+
+def _scaled(size: Size, factor: float) -> Size:
+    """Rounded down, but not from a hair under a whole number."""
+    return max(int(size[0] * factor + EPSILON), 1), max(int(size[1] * factor + EPSILON), 1)
+
+
+@dataclass(frozen=True)
+class RandomResize(Resizing):
+    """Resize the shorter side to a length from ``min_size`` up to, but without, ``max_size``."""
+
+    min_size: int
+    max_size: int
+    interpolation: InterpolationLike = "bilinear"
+    antialias: bool | None = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check = Arguments(self)
+        least = check.number("min_size", 1, MAX_SIDE, whole=True)
+        check.number("max_size", least + 1, MAX_SIDE + 1, whole=True)
+
+    def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
+        short = rng.integer(self.min_size, self.max_size - 1)
+        return [self.resize(canvas.size, by_short_side(canvas.size, short))]
+
+
+@dataclass(frozen=True)
+class RandomShortestSize(Resizing):
+    """Resize the shorter side to one of ``min_size``, but the longer to at most ``max_size``."""
+
+    min_size: SizeLike
+    max_size: int | None = None
+    interpolation: InterpolationLike = "bilinear"
+    antialias: bool | None = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check = Arguments(self)
+        if self.max_size is not None:
+            check.number("max_size", 1, whole=True)
+        self._set(_shorts=check.numbers("min_size", (), 1, MAX_SIDE, whole=True))
+
+    def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
+        factor = rng.choice(self._shorts) / min(canvas.size)
+        if self.max_size is not None:
+            factor = min(factor, self.max_size / max(canvas.size))
+        return [self.resize(canvas.size, _scaled(canvas.size, factor))]
+
+
+@dataclass(frozen=True)
+class ScaleJitter(Resizing):
+    """Resize to fit within ``target_size``, times a factor from ``scale_range``.
+
+    As in torchvision, ``target_size`` is a width and then a height.
+    """
+
+    target_size: SizeLike
+    scale_range: Sequence[float] = (0.1, 2.0)
+    interpolation: InterpolationLike = "bilinear"
+    antialias: bool | None = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check = Arguments(self)
+        check.pair("scale_range", 1e-6)
+        self._set(_target=check.size("target_size"))
+
+    def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
+        fit = min(self._target[1] / canvas.height, self._target[0] / canvas.width)
+        new = _scaled(canvas.size, fit * rng.uniform(*self.scale_range))
+        return [self.resize(canvas.size, new)]
