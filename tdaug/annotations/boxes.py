@@ -63,12 +63,46 @@ def corners_of(boxes: np.ndarray, format: str) -> np.ndarray:
     return first + _turned((_UNIT_SQUARE - _ANCHORS[format]) * sides, axes)
 
 
-def upright(boxes: np.ndarray, format: str) -> np.ndarray:
-    """XYXY boxes around boxes of any format. Swapped corners stay swapped."""
-    corners = corners_of(boxes, format)
+def upright(boxes: np.ndarray, format: str, unturned: bool = False) -> np.ndarray:
+    """XYXY boxes around boxes of any format, or if ``unturned`` with their centres and sides.
+
+    Swapped corners stay swapped.
+    """
+    if format == "XYXY":
+        return boxes
     if COLUMNS[format] == 4:
-        return corners[:, ::2].reshape(-1, 4)
+        low = boxes[:, :2] - boxes[:, 2:] * _ANCHORS[format]
+        return np.concatenate([low, low + boxes[:, 2:]], 1)
+    if unturned:
+        return upright(converted(boxes, format, "CXCYWHR")[:, :4], "CXCYWH")
+    corners = corners_of(boxes, format)
     return np.concatenate([corners.min(1), corners.max(1)], 1)
+
+
+def converted(boxes: np.ndarray, old: str, new: str) -> np.ndarray:
+    """Boxes in another format. It may return ``boxes`` itself."""
+    if old == new:
+        return boxes
+    if COLUMNS[new] == 4:
+        boxes = upright(boxes, old)
+        low, sides = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
+        return boxes if new == "XYXY" else np.concatenate([low + sides * _ANCHORS[new], sides], 1)
+    corners = corners_of(boxes, old)
+    if new == "XYXYXYXY":
+        return corners.reshape(-1, 8)
+    if COLUMNS[old] == 5:
+        return np.column_stack([_anchor(corners, new), boxes[:, 2:]])
+    along = corners[:, 1] - corners[:, 0]
+    return _with_angle(corners, new, np.degrees(np.arctan2(-along[:, 1], along[:, 0])) + 0.0)
+
+
+def _anchor(corners: np.ndarray, format: str) -> np.ndarray:
+    return corners[:, 0] + (corners[:, 2] - corners[:, 0]) * _ANCHORS[format]
+
+
+def _with_angle(corners: np.ndarray, format: str, angle: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(corners[:, 1:3] - corners[:, :2], axis=2)
+    return np.column_stack([_anchor(corners, format), lengths, angle])
 
 
 def _turned(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
@@ -99,9 +133,7 @@ def _carry_rotated(boxes: np.ndarray, format: str, route: Route, clamping: str |
     angle = np.degrees(np.arctan2(-axes[:, 1], axes[:, 0]))
     before = -boxes[:, 4] if route.mirrors else boxes[:, 4]
     angle = np.where(np.isclose(np.cos(np.radians(angle - before)), 1, 0, 1e-14), before, angle)
-    anchor = fitted[:, 0] + (fitted[:, 2] - fitted[:, 0]) * _ANCHORS[format]
-    lengths = np.linalg.norm(fitted[:, [1, 3]] - fitted[:, :1], axis=2)
-    return Carried(np.column_stack([anchor, lengths, angle]), results)
+    return Carried(_with_angle(fitted, format, angle), results)
 
 
 def _axes(corners: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The kinds of operation, and what each may do to a sample."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 
 from tdaug.geometry import Size
 from tdaug.keys import Key
+from tdaug.resolve import Finding
 from tdaug.roles import Role
 
 
@@ -29,6 +31,8 @@ class Effect:
     """It draws positions on the canvas, so all images must have one size."""
     SELECTS = 256
     """It removes objects without moving anything."""
+    EDITS = 512
+    """It rewrites boxes or keypoints where they are."""
 
 
 class Op:
@@ -80,6 +84,10 @@ class Edit(Op):
     """Changes the type or the form of leaves. It runs after the pixels and objects have moved."""
 
     __slots__ = ()
+
+    def bound(self, leaves: Mapping[Key, Any], found: Mapping[Key, Finding], size: Size) -> "Edit":
+        """The edit for these leaves, if what it does to one depends on the others."""
+        return self
 
     def apply(self, key: Key, leaf: Any, role: Role | None, size: Size) -> tuple[Any, Role | None]:
         """The new value and role of one leaf. It must not change ``leaf`` in place."""

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from tdaug import roles
-from tdaug.annotations.boxes import COLUMNS, Carried, carry, pixel_units, upright
+from tdaug.annotations.arrays import from_host, to_host
+from tdaug.annotations.boxes import COLUMNS, Carried, carry, converted, pixel_units, upright
 from tdaug.annotations.route import Route
 from tdaug.containers import retype
 from tdaug.errors import RoleError
@@ -16,28 +17,6 @@ from tdaug.ops import Move, Select, Warp
 from tdaug.pipeline.layout import Group, role_hint
 from tdaug.pipeline.pixels import Allocate, Mover, allocate_alone, measure, take_rows
 from tdaug.pipeline.scene import Scene
-
-_NUMPY = {torch.float32: np.float32, torch.float64: np.float64, torch.int64: np.int64}
-
-
-def _to_host(leaf: Tensor) -> np.ndarray:
-    """A new float64 array."""
-    if leaf.dtype == torch.bfloat16:
-        leaf = leaf.float()
-    return leaf.numpy(force=True).astype(np.float64, order="C")
-
-
-def _like(values: np.ndarray, leaf: Tensor, **meta: Any) -> Tensor:
-    """Values with the dtype, device and type of a leaf. Integers are rounded."""
-    dtype = leaf.dtype
-    if not dtype.is_floating_point:
-        values = np.floor(values + 0.5)
-        limits = torch.iinfo(dtype)
-        if values.size and not limits.min <= values.min() <= values.max() <= limits.max:
-            raise OverflowError
-    if dtype in _NUMPY and leaf.is_cpu:
-        return retype(torch.from_numpy(values.astype(_NUMPY[dtype])), leaf, **meta)
-    return retype(torch.from_numpy(values).to(leaf.device, dtype), leaf, **meta)
 
 
 class Annotator:
@@ -64,17 +43,18 @@ class Annotator:
 
     def boxes(self, key: Key) -> Carried:
         leaf, format = self.leaves[key], self.scene.box_format(key)
-        boxes = _to_host(leaf).reshape(-1, COLUMNS[format])
+        boxes = to_host(leaf).reshape(-1, COLUMNS[format])
         if not np.isfinite(boxes.sum()):
             raise RoleError(f"{key!r} holds a NaN or an infinity. Remove that object's row.")
         if self.roles[key].normalized:  # type: ignore[attr-defined]
             boxes *= pixel_units(format, self.route.source)
         return carry(boxes, format, self.route, getattr(leaf, "clamping_mode", "soft"))
 
-    def upright_boxes(self, group: Group) -> np.ndarray | None:
+    def upright_boxes(self, group: Group, unturned: bool = False) -> np.ndarray | None:
         """XYXY pixels around a group's objects, from its boxes or else from its masks."""
         if group.boxes:
-            return upright(self.boxes(group.boxes[0]).boxes, self.scene.box_format(group.boxes[0]))
+            key = group.boxes[0]
+            return upright(self.boxes(key).boxes, self.scene.box_format(key), unturned)
         return self._extents(group.masks[0]).boxes if group.masks else None
 
     def _extents(self, key: Key) -> Carried:
@@ -150,14 +130,15 @@ class Annotator:
     def _selected(self, group: Group, select: Select, done: int) -> Any:
         before = Annotator(self.scene, list(self.route.moves[:done]))
         points = before._points(group.points[0])[..., :2] if group.points else None
-        keeps = select.keeps(before.upright_boxes(group), points, before.route.target)
+        boxes = before.upright_boxes(group, select.unturned)
+        keeps = select.keeps(boxes, points, before.route.target)
         return True if keeps is None else keeps
 
     def _area(
         self, key: Key, rows: np.ndarray | None, boxes: Carried, masks: Key | None, shown: Any
     ) -> Tensor:
         """Areas grow as their masks do, or else as their boxes do."""
-        areas, picked = _to_host(self.leaves[key]), slice(None) if rows is None else rows
+        areas, picked = to_host(self.leaves[key]), slice(None) if rows is None else rows
         if areas.shape[:1] != boxes.growth.shape:
             raise RoleError(f"{key!r} has no row for each object: {role_hint(key, 'Keep()')}.")
         growth = boxes.growth[picked]
@@ -169,12 +150,7 @@ class Annotator:
     def _stored(self, key: Key, values: np.ndarray) -> Tensor:
         leaf = self.leaves[key]
         meta = {"canvas_size": self.route.target} if hasattr(leaf, "canvas_size") else {}
-        try:
-            return _like(values, leaf, **meta)
-        except OverflowError:
-            raise RoleError(
-                f"The new values of {key!r} do not fit {leaf.dtype}. Make it float32."
-            ) from None
+        return from_host(key, values, leaf, **meta)
 
     def moved(
         self, key: Key, rows: np.ndarray | None, allocate: Allocate = allocate_alone
@@ -191,7 +167,7 @@ class Annotator:
         return self._stored(key, values if rows is None else values[rows])
 
     def _points(self, key: Key) -> np.ndarray:
-        points, role = _to_host(self.leaves[key]), self.roles[key]
+        points, role = to_host(self.leaves[key]), self.roles[key]
         assert isinstance(role, roles.Keypoints)
         half = 0.5 if role.origin == "center" else 0.0
         moved, stayed = self.route.follow(points[..., :2] + half)
@@ -203,7 +179,7 @@ class Annotator:
         return points
 
     def _intrinsics(self, key: Key) -> np.ndarray:
-        return np.reshape((*self.route.matrix, 1.0), (3, 3)) @ _to_host(self.leaves[key])
+        return np.reshape((*self.route.matrix, 1.0), (3, 3)) @ to_host(self.leaves[key])
 
     def _flow(self, key: Key, rows: np.ndarray | None, allocate: Allocate) -> Tensor:
         flow, route = self.leaves[key].as_subclass(Tensor), self.route
@@ -214,9 +190,9 @@ class Annotator:
             )
         if not route.is_affine:  # each vector then turns in its own way: move both of its ends
             starts = np.moveaxis(np.indices(route.source)[::-1], 0, -1) + 0.5
-            ends = starts + np.moveaxis(_to_host(flow), -3, -1)
+            ends = starts + np.moveaxis(to_host(flow), -3, -1)
             vectors = np.moveaxis(route.follow(ends)[0] - route.follow(starts)[0], -1, -3)
-            return self.mover.move(key, _like(vectors, flow), 0, False, rows, allocate)
+            return self.mover.move(key, from_host(key, vectors, flow), 0, False, rows, allocate)
         flow = self.mover.move(key, flow, 0, False, rows, allocate)
         a, b, _, d, e, *_ = route.matrix
         if not (b or d):
@@ -229,7 +205,4 @@ def _refitted(boxes: np.ndarray, format: str, extents: np.ndarray) -> np.ndarray
     """Upright boxes drawn tight around their masks. An empty mask leaves its box as it is."""
     if COLUMNS[format] > 4:
         return boxes
-    low, high = extents[:, :2], extents[:, 2:4]
-    first = (low + high) / 2 if format == "CXCYWH" else low
-    tight = np.concatenate([first, high if format == "XYXY" else high - low], 1)
-    return np.where(extents[:, 4:] > 0, tight, boxes)
+    return np.where(extents[:, 4:] > 0, converted(extents[:, :4], "XYXY", format), boxes)

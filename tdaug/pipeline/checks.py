@@ -86,7 +86,8 @@ def check_structure(
             f"There is nothing to transform among {layout.scope}. Name the image 'image', wrap it "
             "in tv_tensors.Image, or declare it: roles={key: ta.roles.Image()}."
         )
-    for key in layout.spatial if effects & (Effect.MOVES | Effect.SELECTS) else layout.images:
+    placed = effects & (Effect.MOVES | Effect.SELECTS | Effect.EDITS)
+    for key in layout.spatial if placed else layout.images:
         _check_leaf(key, leaves[key], layout.roles[key], needs)
     if effects & (Effect.DROPS | Effect.SELECTS):
         for group in layout.groups:

@@ -51,6 +51,7 @@ class Layout:
             for node, role in sorted(options.roles.items(), key=lambda item: _depth(item[0]))
             for key in leaves
             if is_within(key, node)
+            and not (options.boxes_converted and isinstance(content.roles.get(key), roles.Boxes))
         }
         self.unmatched = {n for n in options.roles if not any(is_within(k, n) for k in leaves)}
         tables = [key for key, size in content.nodes.items() if size]

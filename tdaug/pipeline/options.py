@@ -1,7 +1,7 @@
 """The settings under which steps run: what ``Compose`` takes beside its transforms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -22,6 +22,8 @@ class Options:
     refit_boxes: bool = False
     backend: Backend = "auto"
     fuse: bool = True
+    boxes_converted: bool = False
+    """Whether the role that boxes carry is newer than the one in ``roles``."""
 
     def covers(self, key: Key) -> bool:
         return all(any(is_within(key, node) for node in keys) for keys in self.keys)
@@ -42,3 +44,8 @@ def nested(outer: Options, inner: Options) -> Options:
     }
     roles = {**inner.roles, **outer.roles}
     return Options(roles, outer.keys + inner.keys, outer.share_dims + inner.share_dims, **settings)
+
+
+@lru_cache(maxsize=1024)
+def after_conversion(options: Options) -> Options:
+    return replace(options, boxes_converted=True)

@@ -47,7 +47,7 @@ class Scene:
         for key in layout.images:
             image = self.images[key] = self._channels_first(key)
             sizes[key] = image.size(-2), image.size(-1)
-        placed = effects & (Effect.MOVES | Effect.SELECTS)
+        placed = effects & (Effect.MOVES | Effect.SELECTS | Effect.EDITS)
         for key in layout.others if placed or not sizes else ():
             if size := self._size_of(key):
                 sizes[key] = size
@@ -58,7 +58,7 @@ class Scene:
                 f"Nothing gives the size of the canvas that {layout.spatial[0]!r} lies on. Include "
                 "the image, or wrap it in a tv_tensor that has a canvas_size."
             )
-        if len(sizes) > 1 and effects & (Effect.MOVES | Effect.MEASURES):
+        if len(sizes) > 1 and (placed or effects & Effect.MEASURES):
             self._check_one_size(sizes)
         if effects & Effect.MOVES:
             for key in layout.suspects:

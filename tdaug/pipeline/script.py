@@ -8,10 +8,12 @@ from tdaug.ops import Effect
 from tdaug.pipeline.calling import Call
 from tdaug.pipeline.canvas import Canvas
 from tdaug.pipeline.checks import Needs
-from tdaug.pipeline.options import DEFAULT, Options, nested
+from tdaug.pipeline.options import DEFAULT, Options, after_conversion, nested
 from tdaug.pipeline.scene import Scene
 from tdaug.pipeline.stage import Stage
 from tdaug.rng import Rng
+
+_LOOKS_AT_ANNOTATIONS = Effect.MOVES | Effect.SELECTS
 
 
 class Dice(NamedTuple):
@@ -66,23 +68,30 @@ class Run:
 class Script:
     """Collects the parts as each transform's ``unfold`` adds them. It makes the random choices."""
 
-    __slots__ = ("_dice", "_labels", "_run", "options", "parts", "rng")
+    __slots__ = ("_converted", "_dice", "_labels", "_run", "_sealed", "options", "parts", "rng")
 
     def __init__(self, dice: Dice, options: Options = DEFAULT) -> None:
         self._dice, self.options, self.rng = dice, options, dice.rng(options.share_dims)
         self._run: Run | None = None
+        self._sealed: Run | None = None
+        self._converted = False
         self._labels: list[str] = []
         self.parts: list[Run | Call] = []
 
-    def _open(self) -> Run:
-        if self._run is None:
-            self._run = Run(self.options)
-            self.parts.append(self._run)
+    def _current(self) -> Options:
+        return after_conversion(self.options) if self._converted else self.options
+
+    def _open(self, effects: int | None = None) -> Run:
+        sealed, free = self._sealed, effects is not None and not effects & _LOOKS_AT_ANNOTATIONS
+        if free and sealed is not None and sealed is self.parts[-1]:
+            return sealed
+        self._run = Run(self._current())
+        self.parts.append(self._run)
         return self._run
 
     def step(self, step: Any) -> None:
         """Add a transform that draws operations."""
-        run = self._run or self._open()
+        run = self._run or self._open(step.effects)
         run.steps.append((step, self.rng))
         if step.effects:
             run.needs.add_in_order(step, step.effects)
@@ -90,23 +99,34 @@ class Script:
     def expect(self, step: Any) -> None:
         """Check samples for all that a step might do, whichever of its branches is taken."""
         if step.effects:
-            (self._run or self._open()).needs.add_in_order(step, step.effects & ~Effect.NORMALISES)
+            run = self._run or self._open(step.effects)
+            run.needs.add_in_order(step, step.effects & ~Effect.NORMALISES)
 
     def call(self, function: Callable[[Any], Any]) -> None:
         """Add a callable on a whole sample."""
-        self.parts.append(Call(function, self.rng.seed(), self.options))
+        self.parts.append(Call(function, self.rng.seed(), self._current()))
         self._run = None
 
     def split(self) -> None:
         """Have what came before applied before what comes next is drawn."""
-        self._run = None
+        self._run = self._sealed = None
+
+    def seal(self) -> None:
+        """The same, but colour steps that come next may still be fused with what came before."""
+        self._run, self._sealed = None, self._run or self._sealed
+
+    def boxes_converted(self) -> None:
+        """From here on ``roles=`` is out of date on the form of boxes."""
+        self._converted = True
 
     def scope(self, options: Options, label: str, unfold: Callable[["Script"], None]) -> None:
         """Unfold steps under options of their own. ``label`` tells them from other such steps."""
         outer, rng = self.options, self.rng
-        self.options, self._run = nested(outer, options), None
+        self.options = nested(outer, options)
+        self.split()
         if options.share_dims:
             self._labels.append(label)
             self.rng = self._dice.rng(self.options.share_dims, (label, self._labels.count(label)))
         unfold(self)
-        self.options, self.rng, self._run = outer, rng, None
+        self.options, self.rng = outer, rng
+        self.split()

@@ -36,7 +36,7 @@ class Stage:
         for key in layout.undecoded:
             leaves[key], shortcuts[key] = leaves[key].decode_for(ops)
             scene.images[key] = plain(leaves[key])
-        if effects & ~Effect.SELECTS:
+        if effects & ~(Effect.SELECTS | Effect.EDITS):
             for key, image in scene.images.items():
                 interleaved = roles[key].layout == "HWC"  # type: ignore[attr-defined]
                 out = render(
@@ -50,7 +50,9 @@ class Stage:
         if len(ops) < len(self.ops):
             size = next((move.size for move in reversed(split(ops)[0])), scene.size)
             roles = roles.copy()
+            found = {key: layout.findings[key] for key in layout.scope}
             for edit in (op for op in self.ops if isinstance(op, Edit)):
+                edit = edit.bound(leaves, found, size)
                 for key in layout.scope:
                     leaves[key], role = edit.apply(key, leaves[key], roles.get(key), size)
                     if role is not None:

@@ -20,6 +20,14 @@ from tdaug.transforms.guided_crops import (
     ClassBalancedCrop,
     RandomIoUCrop,
 )
+from tdaug.transforms.objects import (
+    ClampBoundingBoxes,
+    ClampKeyPoints,
+    ConvertBoundingBoxFormat,
+    SanitizeBoundingBoxes,
+    SanitizeKeyPoints,
+    SetClampingMode,
+)
 from tdaug.transforms.pads import Letterbox, PadIfNeeded, RandomZoomOut
 from tdaug.transforms.resizes import (
     RandomResize,
@@ -33,9 +41,12 @@ __all__ = [
     "AtLeastOneBBoxRandomCrop",
     "BBoxSafeRandomCrop",
     "CenterCrop",
+    "ClampBoundingBoxes",
+    "ClampKeyPoints",
     "ClassBalancedCrop",
     "ColorJitter",
     "Compose",
+    "ConvertBoundingBoxFormat",
     "Crop",
     "Grayscale",
     "Identity",
@@ -60,7 +71,10 @@ __all__ = [
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
+    "SanitizeBoundingBoxes",
+    "SanitizeKeyPoints",
     "ScaleJitter",
+    "SetClampingMode",
     "SomeOf",
     "ToDtype",
     "ToImage",
