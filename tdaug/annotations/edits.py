@@ -126,7 +126,7 @@ class DropLoosePoints(AnnotationEdit):
                 if not follows or alone > 1 or len(leaves[key]) != len(stays[points]):
                     raise RoleError(
                         f"{key!r} sits beside {points!r}, and SanitizeKeyPoints can drop points. "
-                        f"Declare roles={{{key!r}: ta.roles.Keep()}}, or ta.roles.PerObject() if it "
+                        f"Declare roles={{{key!r}: ta.roles.Keep()}}, or PerObject() if it "
                         "has a row for each point of the only keypoints in its node."
                     )
                 stays[key] = stays[points]

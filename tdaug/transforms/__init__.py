@@ -13,6 +13,7 @@ from tdaug.transforms.compose import (
 )
 from tdaug.transforms.conversions import Normalize, ToDtype, ToImage
 from tdaug.transforms.crops import CenterCrop, Crop, Pad, RandomCrop, RandomShift
+from tdaug.transforms.distortions import ElasticTransform, GridDistortion, OpticalDistortion
 from tdaug.transforms.flips import RandomHorizontalFlip, RandomRotate90, RandomVerticalFlip
 from tdaug.transforms.guided_crops import (
     AtLeastOneBBoxRandomCrop,
@@ -48,10 +49,13 @@ __all__ = [
     "Compose",
     "ConvertBoundingBoxFormat",
     "Crop",
+    "ElasticTransform",
     "Grayscale",
+    "GridDistortion",
     "Identity",
     "Letterbox",
     "Normalize",
+    "OpticalDistortion",
     "Pad",
     "PadIfNeeded",
     "RandomAffine",
