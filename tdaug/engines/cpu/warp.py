@@ -14,12 +14,16 @@ from tdaug.geometry import Matrix
 from tdaug.interpolation import weight
 from tdaug.ops.warps import Interpolation
 
+_SLACK = np.zeros(LANES, np.float32)
+
 
 class Leg(NamedTuple):
     """What the code for one leg of a walk has to do."""
 
     projects: bool
     bends: bool = False
+    level: bool = False
+    """Whether a vector of pixels meets one row of the field, within one vector of its knots."""
 
 
 def describe(general: General) -> tuple[tuple[Leg, ...], list[float], list[np.ndarray]]:
@@ -27,14 +31,17 @@ def describe(general: General) -> tuple[tuple[Leg, ...], list[float], list[np.nd
     legs, fields = [], []
     numbers: list[float] = []
     for hop in general.hops:
-        legs.append(Leg(not hop.matrix.is_affine, hop.displace is not None))
+        leg = Leg(not hop.matrix.is_affine)
         numbers += (*hop.matrix, *hop.window)
         if hop.displace is not None:
-            fields.append(field := np.ascontiguousarray(hop.displace.field(), np.float32))
-            _, rows, columns = field.shape
-            height, width = hop.displace.size
-            numbers += (field.ctypes.data, rows, columns)
-            numbers += ((columns - 1) / max(width - 1, 1), (rows - 1) / max(height - 1, 1))
+            field = hop.displace.field()
+            (_, rows, columns), (height, width) = field.shape, hop.displace.size
+            fields.append(np.concatenate([field.ravel(), _SLACK], dtype=np.float32))
+            scales = (columns - 1) / max(width - 1, 1), (rows - 1) / max(height - 1, 1)
+            numbers += (fields[-1].ctypes.data, rows, columns, *scales)
+            level = not (legs or leg.projects or hop.matrix.d)
+            leg = Leg(leg.projects, True, level and abs(hop.matrix.a) * scales[0] < 0.8)
+        legs.append(leg)
     legs.append(Leg(not general.to_source.is_affine))
     return tuple(legs), [*numbers, *general.to_source, *general.readable], fields
 
@@ -48,7 +55,7 @@ class Walk:
             (
                 self._matrix(args, leg),
                 [args.single() for _ in range(4)],
-                self._field(args) if leg.bends else None,
+                self._field(args, leg.level) if leg.bends else None,
             )
             for leg in legs[:-1]
         ]
@@ -69,7 +76,7 @@ class Walk:
         return apply
 
     @staticmethod
-    def _field(args: Args) -> Callable[[Value, Value], list[Value]]:
+    def _field(args: Args, level: bool) -> Callable[[Value, Value], list[Value]]:
         address, rows, columns = args.integers(3)
         x_scale, y_scale = args.single(), args.single()
         grid = Rect(0, 0, columns, rows)  # type: ignore[arg-type]
@@ -77,7 +84,10 @@ class Walk:
 
         def look_up(x: Value, y: Value) -> list[Value]:
             u, v = (x - 0.5) * x_scale + 0.5, (y - 0.5) * y_scale + 0.5
-            sample = _sampler(F32, I64, view, grid, u, v, "bilinear")
+            if level and u.lanes == LANES:
+                sample = _level_sampler(view, grid, u, v)
+            else:
+                sample = _sampler(F32, I64, view, grid, u, v, "bilinear")
             return [sample(0), sample(1)]
 
         return look_up
@@ -133,6 +143,21 @@ def _sampler(
             sum(simd.gather(kind, plane, row + x).to(F32) * share for x, share in across) * weight
             for row, weight in down
         )
+
+    return sample
+
+
+def _level_sampler(source: Any, rect: Any, u: Value, v: Value) -> Callable[[Any], Value]:
+    """Bilinear, for floats at positions close together on one line. Loads stand in for gathers."""
+    (left, _), (right, across) = _taps(u, rect.left, rect.right, 1, I32, "bilinear")
+    rows = _taps(v.lane(0), rect.top, rect.bottom, source.row_step, I64, "bilinear")
+    first = left.lane(0).minimum(left.lane(LANES - 1))
+
+    def sample(channel: Any) -> Value:
+        start = source.address + channel * source.channel_step + first.to(I64) * 4
+        knots: Any = sum(simd.load(F32, start + row, LANES) * share for row, share in rows)
+        before, after = knots.take(left - first), knots.take(right - first)
+        return before + (after - before) * across
 
     return sample
 

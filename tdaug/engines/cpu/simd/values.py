@@ -100,6 +100,7 @@ class Value:
     __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", True)
     __floordiv__ = _arithmetic("", "sdiv")  # rounds towards zero
     __and__, __or__ = _arithmetic("", "and_"), _arithmetic("", "or_")
+    __xor__ = _arithmetic("", "xor")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
     __lt__, __le__, __gt__, __ge__ = (_comparison(symbol) for symbol in ("<", "<=", ">", ">="))
     __eq__, __ne__ = _comparison("=="), _comparison("!=")
@@ -201,12 +202,23 @@ class Value:
         second = self if other is None else other
         return Value(BUILDER.get().shuffle_vector(self.ir, second.ir, order), self.kind, len(lanes))
 
+    def lane(self, index: int) -> "Value":
+        return Value(BUILDER.get().extract_element(self.ir, I32.type()(index)), self.kind)
+
+    def take(self, lanes: "Value") -> "Value":
+        """The lanes that another vector names. LLVM makes this one permutation where it can."""
+        builder, out = BUILDER.get(), self.ir
+        for i in range(self.lanes):
+            element = builder.extract_element(self.ir, lanes.lane(i).ir)
+            out = builder.insert_element(out, element, I32.type()(i))
+        return self.like(out)
+
     def reduce(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
         """Combine the lanes into a scalar."""
         value = self
         while half := value.lanes // 2:
             value = combine(value.pick(range(half)), value.pick(range(half, 2 * half)))
-        return Value(BUILDER.get().extract_element(value.ir, I32.type()(0)), self.kind)
+        return value.lane(0)
 
     def any(self) -> "Value":
         name = f"llvm.vector.reduce.or.{BOOL.suffix(self.lanes)}"
