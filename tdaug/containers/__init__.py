@@ -1,7 +1,6 @@
 """Sample and Batch: TensorDicts that keep their leaves' types through everything."""
 
-from typing import TypeVar
-
+from tdaug.containers import pytrees, transport  # noqa: F401  (they register our classes)
 from tdaug.containers.batch import Batch
 from tdaug.containers.joining import Collate, collate, members, restack
 from tdaug.containers.leaves import plain, retype
@@ -17,7 +16,6 @@ __all__ = [
     "assemble",
     "collate",
     "flatten",
-    "for_caller",
     "members",
     "plain",
     "restack",
@@ -25,10 +23,3 @@ __all__ = [
     "untyped",
     "worker_salt",
 ]
-
-T = TypeVar("T")
-
-
-def for_caller(sample: T) -> T:
-    """Returns ``sample``. No call is needed: transport keeps types under ``td.map`` by itself."""
-    return sample

@@ -3,19 +3,19 @@
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any
 
 import torch
 from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, unravel_key
 
 from tdaug.containers import keyed, upstream
-from tdaug.containers.container import Container
-from tdaug.containers.sample import Sample, copied, is_key, named
+from tdaug.containers.by_key import ByKey
+from tdaug.containers.sample import Sample, copied, is_key
 from tdaug.keys import Key, parts
 from tdaug.roles import Role
 
 
-class Batch(Container, LazyStackedTensorDict):
+class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
     """Samples side by side. They may differ in size and in their number of objects.
 
     ``batch[i]`` is a ``Sample``. ``batch[key]`` is a list for a key that has a row for each
@@ -29,8 +29,10 @@ class Batch(Container, LazyStackedTensorDict):
     """The tensors came from samples that live on elsewhere, which ``batch[key]`` must not edit."""
     _owned: frozenset[tuple[str, ...]] = frozenset()
     """The keys for which that is no longer so."""
-    _base: tuple[weakref.ref["Batch"], tuple[str, ...]] | None = None
-    """The batch of which this one is a view, and the node of it that this one shows."""
+    _asked: frozenset[tuple[str, ...]] = frozenset()
+    """The keys that a view has had this batch stack. Once is enough, and keeps slicing linear."""
+    _bases: tuple[tuple[weakref.ref["Batch"], tuple[str, ...]], ...] = ()
+    """The batches of which this one is a view, nearest first, and which node of each it shows."""
 
     def __init__(self, *samples: Any, stack_dim: int = 0, **options: Any) -> None:
         from tdaug.containers.joining import stack
@@ -60,6 +62,17 @@ class Batch(Container, LazyStackedTensorDict):
         rows: list[Any] = self.tensordicts
         return rows if self.batch_dims == 1 else [s for row in rows for s in row._samples()]
 
+    @property
+    def names(self) -> Any:
+        """The names of the batch dims. Unlike the inherited ones, they cost no visit to each row."""
+        if self.tensordicts and self.batch_dims > 1:
+            return [upstream.stack_name(self), *self.tensordicts[0].names]
+        return [upstream.stack_name(self), *[None] * (self.batch_dims - 1)]
+
+    @names.setter
+    def names(self, names: Any) -> None:
+        LazyStackedTensorDict.names.fset(self, names)  # type: ignore[attr-defined]
+
     def _with(self, samples: Iterator[Any]) -> "Batch":
         """A batch of this shape that takes its samples from ``samples``."""
         rows: list[Any] = self.tensordicts
@@ -69,7 +82,8 @@ class Batch(Container, LazyStackedTensorDict):
         return Batch._of(rows, upstream.stack_name(self))
 
     def _shown_by(self, view: "Batch", node: tuple[str, ...] = ()) -> "Batch":
-        view._base, view._borrowed = (weakref.ref(self), node), self._borrowed
+        further = [(base, above + node) for base, above in self._bases if base() is not None]
+        view._bases, view._borrowed = ((weakref.ref(self), node), *further), self._borrowed
         return view
 
     @property
@@ -105,8 +119,9 @@ class Batch(Container, LazyStackedTensorDict):
                 f"The rows of this batch differ in length (batch_size {tuple(self.batch_size)}). "
                 "Take one row at a time: batch[i]."
             )
+        names = self.names
         order = torch.arange(self.batch_size.numel(), device="cpu").view(self.batch_size)
-        return TensorDict({"at": order}, self.batch_size, names=named(self))
+        return TensorDict({"at": order}, self.batch_size, names=names if any(names) else None)
 
     def _rearranged(self, move: Callable[[TensorDict], Any]) -> Any:
         """Do to the samples what ``move`` does to their positions: a view if it makes one."""
@@ -150,33 +165,73 @@ class Batch(Container, LazyStackedTensorDict):
             for at, sample in zip(target["at"].flatten().tolist(), members(value), strict=True):
                 samples[at] = sample
             self.tensordicts[:] = self._with(iter(samples)).tensordicts
-        self._borrowed, self._owned = True, frozenset()
-
-    def get(self, key: Any, *default: Any, as_list: bool = False, **options: Any) -> Any:
-        """As ``batch[key]``. With ``as_list=True``, the samples' own leaves in a list."""
-        default = default or (options.pop("default", None),)
-        if any(options.get(form) for form in ("as_padded_tensor", "as_nested_tensor")):
-            with upstream.untyped():
-                return super().get(key, *default, **options)
-        try:
-            return keyed.read(self, parts(unravel_key(key)), as_list)
-        except KeyError:
-            return default[0]
-
-    def set(self, key: Any, item: Any, inplace: bool = False, **_: Any) -> Self:  # type: ignore[override]
-        """Give each sample its part of ``item``: a tensor or TensorDict, a list, or a string."""
-        keyed.write(self, parts(unravel_key(key)), item, inplace)
-        return self
+        self._borrowed, self._owned, self._asked = True, frozenset(), frozenset()
 
     @classmethod
-    def __torch_function__(
-        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        return cls._join_or(super().__torch_function__, func, types, args, kwargs or {})
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.gather:  # the one such function that does not call the method
+            return args[0].gather(*args[1:], **kwargs or {})
+        return super().__torch_function__(func, types, args, kwargs)
 
-    def contiguous(self, **_: Any) -> Any:
-        """One dense Sample with these batch dims. Every leaf must have one size."""
-        return keyed.dense(self)
+    def map(  # type: ignore[override]
+        self,
+        fn: Callable[..., Any],
+        dim: int = 0,
+        num_workers: int | None = None,
+        *,
+        out: TensorDictBase | None = None,
+        chunksize: int | None = None,
+        num_chunks: int | None = None,
+        pool: Any = None,
+        generator: torch.Generator | None = None,
+        max_tasks_per_child: int | None = None,
+        worker_threads: int = 1,
+        index_with_generator: bool = False,
+        pbar: bool = False,
+        mp_start_method: str | None = None,
+    ) -> Any:
+        """Apply ``fn`` to chunks of this batch in worker processes, as ``td.map`` does.
+
+        With ``generator``, the result is the same for any ``num_workers`` and ``chunksize``: a
+        function that draws random numbers then gets chunks of one sample, each with its own seed.
+        ``num_workers=0`` runs in this process. Chunks are always cut on demand, whatever
+        ``index_with_generator`` says.
+        """
+        from tdaug.containers.mapping import MapCall, Processes
+
+        processes = Processes(
+            num_workers, pool, mp_start_method, worker_threads, max_tasks_per_child
+        )
+        return MapCall(self, fn, dim, processes, chunksize, num_chunks, generator, pbar).gathered(
+            out
+        )
+
+    def map_iter(  # type: ignore[override]
+        self,
+        fn: Callable[..., Any],
+        dim: int = 0,
+        num_workers: int | None = None,
+        *,
+        shuffle: bool = False,
+        chunksize: int | None = None,
+        num_chunks: int | None = None,
+        pool: Any = None,
+        generator: torch.Generator | None = None,
+        max_tasks_per_child: int | None = None,
+        worker_threads: int = 1,
+        index_with_generator: bool = True,
+        pbar: bool = False,
+        mp_start_method: str | None = None,
+    ) -> Iterator[Any]:
+        """As ``map``, but yields the result of each chunk. Workers stay a few chunks ahead."""
+        from tdaug.containers.mapping import MapCall, Processes
+
+        processes = Processes(
+            num_workers, pool, mp_start_method, worker_threads, max_tasks_per_child
+        )
+        return MapCall(self, fn, dim, processes, chunksize, num_chunks, generator, pbar).each(
+            shuffle
+        )
 
 
 def _rearranging(name: str) -> Callable[..., Any]:
@@ -188,8 +243,8 @@ def _rearranging(name: str) -> Callable[..., Any]:
 
 
 for _name in (
-    *("chunk", "expand", "flatten", "gather", "masked_select", "permute", "repeat"),
-    *("repeat_interleave", "reshape", "split", "squeeze", "transpose", "unbind", "unflatten"),
-    *("unsqueeze", "view"),
+    *("chunk", "expand", "flatten", "flip", "gather", "masked_select", "moveaxis", "movedim"),
+    *("narrow", "permute", "repeat", "repeat_interleave", "reshape", "roll", "split", "squeeze"),
+    *("tile", "transpose", "unbind", "unflatten", "unsqueeze", "view"),
 ):
     setattr(Batch, _name, _rearranging(_name))

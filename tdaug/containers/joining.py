@@ -9,6 +9,7 @@ from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, is_ten
 
 from tdaug.containers import columns, upstream
 from tdaug.containers.batch import Batch
+from tdaug.containers.leaves import retype
 from tdaug.containers.sample import Sample, copied, inherit
 from tdaug.containers.tree import assemble, flatten, is_node
 from tdaug.containers.upstream import stack_name
@@ -112,14 +113,20 @@ def stack(tensors: Sequence[Any], dim: int = 0, *, out: Any = None) -> Batch:
     """``torch.stack`` for our containers."""
     if not len(tensors):
         raise ValueError("There are no samples to stack.")
-    batch = Batch._of([adopted(item) for item in tensors])
+    batch = joined([adopted(item) for item in tensors], dim)
     batch._borrowed = True
-    dims = {row.batch_dims for row in batch.tensordicts}
+    return batch if out is None else out.update_(batch)
+
+
+def joined(own: list[Any], dim: int, name: str | None = None) -> Batch:
+    """Single Samples or Batches stacked along ``dim``. The result takes them over."""
+    dims = {len(row.batch_size) for row in own}
     if len(dims) > 1:
         raise ValueError(f"Samples with {sorted(dims)} batch dims cannot be stacked together.")
+    batch = Batch._of(own, name)
     if dim := checked_dim(dim, batch.batch_dims):
-        batch = batch.permute(*range(1, dim + 1), 0, *range(dim + 1, batch.batch_dims))
-    return batch if out is None else out.update_(batch)
+        return batch.permute(*range(1, dim + 1), 0, *range(dim + 1, batch.batch_dims))
+    return batch
 
 
 def cat(tensors: Sequence[Any], dim: int = 0, *, out: Any = None) -> Any:
@@ -130,9 +137,8 @@ def cat(tensors: Sequence[Any], dim: int = 0, *, out: Any = None) -> Any:
         sizes = sorted({tuple(td.batch_size) for td in tensors})
         raise ValueError(f"Batches of sizes {sizes} cannot be concatenated along dim {dim}.")
     if _are_alike(tensors, dim):
-        with upstream.untyped():
-            joined = TensorDict.__torch_function__(torch.cat, (), (list(tensors), dim))
-        result = inherit(tensors[0], joined)
+        dense = TensorDict.__torch_function__(torch.cat, (), (list(tensors), dim))
+        result = inherit(tensors[0], dense)
     else:
         result = _cat_rows([adopted(td) for td in tensors], dim)
         result._borrowed = True
@@ -156,7 +162,7 @@ def _are_alike(tds: Sequence[Any], dim: int) -> bool:
     for key in flat[0]:
         column = [leaves[key] for leaves in flat]
         if all(isinstance(leaf, torch.Tensor) for leaf in column):
-            ends = [columns.retype(leaf.narrow(dim, 0, 0), leaf) for leaf in column]
+            ends = [retype(leaf.narrow(dim, 0, 0), leaf) for leaf in column]
             whole = columns.typed_like(ends[0], ends)
             if columns.difference(ends) or vars(whole).keys() != vars(ends[0]).keys():
                 return False

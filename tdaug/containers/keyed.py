@@ -53,7 +53,21 @@ def read(batch: "Batch", path: Path, as_list: bool = False) -> Any:
                     holder[path[-1]] = copied(holder[path[-1]])
             nodes = (holder[path[-1]] for holder in holders(samples, path))
             return batch._shown_by(batch._with(nodes), path)
-    return _nested(batch, map(unwrapped, column))
+    return nested(batch, map(unwrapped, column))
+
+
+def shared_paths(batch: "Batch", deep: bool, sort: bool) -> list[tuple[Path, bool]]:
+    """The entries that all samples have, and whether each is a node."""
+    listed = [dict(_paths(sample, deep)) for sample in batch._samples()]
+    shared = [item for item in (listed or [{}])[0].items() if all(item[0] in s for s in listed)]
+    return sorted(shared) if sort else shared
+
+
+def _paths(node: TensorDict, deep: bool, above: Path = ()) -> Iterator[tuple[Path, bool]]:
+    for name, value in entries(node).items():
+        yield (*above, name), isinstance(value, TensorDict)
+        if deep and isinstance(value, TensorDict):
+            yield from _paths(value, deep, (*above, name))
 
 
 def is_per_object(sample: Sample, path: Path) -> bool:
@@ -61,10 +75,10 @@ def is_per_object(sample: Sample, path: Path) -> bool:
     return found[canonical(path)].group is not None
 
 
-def _nested(batch: Any, values: Iterator[Any]) -> list[Any]:
+def nested(batch: Any, values: Iterator[Any]) -> list[Any]:
     if batch.batch_dims == 1:
         return [next(values) for _ in batch.tensordicts]
-    return [_nested(row, values) for row in batch.tensordicts]
+    return [nested(row, values) for row in batch.tensordicts]
 
 
 def whole(batch: "Batch", path: Path) -> Tensor:
@@ -77,19 +91,24 @@ def whole(batch: "Batch", path: Path) -> Tensor:
             f"tensor. Use batch.get({canonical(path)!r}, as_list=True)."
         )
     owned = not batch._borrowed or path in batch._owned
-    if batch._base and (base := batch._base[0]()) is not None:
+    for reference, node in batch._bases:
+        if (base := reference()) is None:
+            continue
         # Were the base to stack later, it would take the leaves out of the tensor returned here.
-        with suppress(KeyError, columns.RaggedError):
-            whole(base, batch._base[1] + path)
-            owned = True
+        there = node + path
+        if there not in base._asked:
+            base._asked |= {there}
+            with suppress(KeyError, columns.RaggedError):
+                whole(base, there)
+        owned = owned or there in base._owned
     column = [holder[name] for holder in places]
+    batch._owned |= {path}
     if owned and (view := columns.view_of(column, batch.batch_size)) is not None:
         return view
     with torch.inference_mode(False):  # the leaves outlive any no_grad block around this read
         result = columns.stacked(column, batch.batch_size)
         for holder, row in zip(places, columns.split(result, batch.batch_dims), strict=True):
             holder[name] = retype(row, holder[name])
-    batch._owned |= {path}
     return result
 
 
@@ -98,7 +117,9 @@ def write(batch: "Batch", path: Path, value: Any, inplace: bool) -> None:
         raise RuntimeError(f"This batch is locked. Call unlock_() to set {canonical(path)!r}.")
     for sample, part in zip(batch._samples(), dealt(batch, path, value), strict=True):
         sample.set(path, part, inplace=inplace)
-    if not inplace:  # a tensor for the whole batch stays the same memory, as in a TensorDict
+    if not inplace:
+        batch._asked = frozenset()
+        # A tensor for the whole batch stays the same memory, as in a TensorDict
         kept = {key for key in batch._owned if key[: len(path)] != path}
         batch._owned = frozenset(kept | {path} if isinstance(value, Tensor) else kept)
 
@@ -162,6 +183,6 @@ def dense(batch: "Batch") -> Sample:
             columns.check_uniform(key, column)
             leaves[key] = columns.typed_like(columns.stacked(column, batch.batch_size), column)
         else:
-            leaves[key] = _nested(batch, iter(column))
+            leaves[key] = nested(batch, iter(column))
     sizes = {key: batch.batch_size + size for key, size in nodes.items()}
     return assemble(leaves, sizes, dict(batch.roles), batch.batch_size, named(batch), batch.device)

@@ -1,6 +1,7 @@
 """Single leaves: their types, and how values that are not tensors sit in a TensorDict."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ from torch import Tensor
 from tdaug.containers.upstream import new_non_tensor, non_tensor_data
 
 
-@functools.cache
-def is_leaf_type(cls: type) -> bool:
+def _is_leaf_type(cls: type) -> bool:
     """Whether ``cls`` says what a tensor means, as a tv_tensor does, and not how it is stored."""
     return (
         issubclass(cls, Tensor)
@@ -20,6 +20,9 @@ def is_leaf_type(cls: type) -> bool:
         and not issubclass(cls, MemoryMappedTensor | torch.nn.Parameter)
         and cls.__torch_dispatch__ is Tensor.__torch_dispatch__
     )
+
+
+is_leaf_type: Callable[[type], bool] = functools.cache(_is_leaf_type)
 
 
 def plain(tensor: Tensor) -> Tensor:

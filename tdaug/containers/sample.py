@@ -1,6 +1,6 @@
 """The TensorDict whose leaves keep their types and roles."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -21,7 +21,7 @@ from tdaug.roles import Role
 NO_ROLES: Mapping[Any, Role] = MappingProxyType({})
 
 
-class Sample(Container, upstream.HookedNode):
+class Sample(Container, upstream.HookedNode):  # type: ignore[misc]
     """A ``TensorDict`` that keeps its leaves' types and roles, and stacks to a ``Batch``.
 
     It takes ``TensorDict``'s arguments, and ``roles`` for the leaves whose type and name do not
@@ -92,9 +92,6 @@ class Sample(Container, upstream.HookedNode):
             raise RoleError(f"roles names {key!r}, which is not a leaf of this sample.")
         node._roles = {**node._roles, name: role}
 
-    def _forget(self, name: str) -> None:
-        self._roles = {key: role for key, role in self._roles.items() if key != name}
-
     def _admit(self, name: str, value: Any, inplace: bool) -> Any:
         old = entries(self).get(name)
         if inplace:
@@ -105,8 +102,11 @@ class Sample(Container, upstream.HookedNode):
             if isinstance(value, type(old)) and is_leaf_type(type(old)):
                 old.__dict__.update(value.__dict__)
             return plain(value)  # two kinds of tv_tensor refuse to meet in one call
-        if name in self._roles and not _still_holds(self._roles[name], old, value):
-            self._forget(name)
+        if name in self._roles and (
+            old is None
+            or not role_holds(self._roles[name], type(old), getattr(old, "format", None), value)
+        ):
+            self._roles = {key: role for key, role in self._roles.items() if key != name}
         return value
 
     def update(self, source: Any = None, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
@@ -138,11 +138,21 @@ class Sample(Container, upstream.HookedNode):
         result._roles = {separator.join(parts(key)): role for key, role in roles.items()}
         return result
 
+    def unflatten_keys(self, separator: str = ".", inplace: bool = False) -> Self:
+        roles = carried_roles(self)
+        result = super().unflatten_keys(separator, inplace=inplace)
+        for key, role in roles.items():
+            first, *rest = parts(key)
+            result._declare((*first.split(separator), *rest), role)
+        return result
+
+    def masked_select(self, mask: Tensor, *, inplace: bool = False) -> Any:
+        return super().masked_select(mask, inplace=True) if inplace else self[mask]
+
     @classmethod
-    def __torch_function__(
-        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        return cls._join_or(super().__torch_function__, func, types, args, kwargs or {})
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = super().__torch_function__(func, types, args, kwargs)
+        return inherit(args[0], result) if args and isinstance(args[0], Sample) else result
 
 
 def is_key(index: Any) -> bool:
@@ -230,14 +240,14 @@ def _prepared(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else converted(value)
 
 
-def _still_holds(role: Role, old: Any, new: Any) -> bool:
-    """Whether the role of the leaf ``old`` also describes ``new``, which replaces it."""
-    if old is None or isinstance(new, TensorDict | dict):
+def role_holds(role: Role, kind: type, box_format: Any, new: Any) -> bool:
+    """Whether the role of a leaf of type ``kind`` also describes ``new``, which replaces it."""
+    if isinstance(new, TensorDict | dict):
         return False
     if not isinstance(new, tv_tensors.TVTensor):
         return True
-    if type(new) is type(old):
-        return getattr(new, "format", None) == getattr(old, "format", None)
+    if type(new) is kind:
+        return bool(getattr(new, "format", None) == box_format)
     return (isinstance(new, tv_tensors.Mask) and isinstance(role, role_types.Mask)) or (
         isinstance(new, tv_tensors.KeyPoints) and isinstance(role, role_types.Keypoints)
     )
@@ -280,9 +290,9 @@ upstream.after(
     Sample,
     (
         *upstream.DERIVING,
-        *("chunk", "consolidate", "contiguous", "expand", "gather", "masked_select", "permute"),
+        *("chunk", "contiguous", "expand", "gather", "permute"),
         *("repeat", "repeat_interleave", "reshape", "split", "split_keys", "squeeze"),
-        *("to_tensordict", "transpose", "unsqueeze", "view"),
+        *("to_tensordict", "transpose", "unsqueeze", "view", "where"),
     ),
     inherit,
 )

@@ -99,7 +99,7 @@ def assemble(
     top: dict[str, Any] = {}
     sample = new_node(Sample, top, size, dims, device)
     sample._roles = roles or NO_ROLES
-    made = {(): sample}
+    made: dict[tuple[str, ...], Sample] = {(): sample}
 
     def node_at(path: tuple[str, ...]) -> Sample:
         if path not in made:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import torch
 from tensordict import LazyStackedTensorDict, NonTensorData, TensorDict, TensorDictBase
+from tensordict.base import NO_DEFAULT as NO_DEFAULT
 from torch._utils import ExceptionWrapper
 from torch.utils import _pytree
 from torch.utils.data._utils.collate import default_collate_fn_map
@@ -70,7 +71,16 @@ def new_non_tensor(data: Any, batch_size: torch.Size, device: torch.device | Non
 
 
 def non_tensor_data(leaf: Any) -> Any:
-    return leaf._non_tensordict["data"]
+    """``leaf.data``, which is slow but alone can read what ``share_memory_`` has wrapped."""
+    return leaf.data if leaf._tensordict._is_shared else leaf._non_tensordict["data"]
+
+
+def mark_shared(node: TensorDict) -> None:
+    """What ``share_memory_`` records. That method would also make strings unpicklable."""
+    node._is_shared = True
+    for value in node._tensordict.values():
+        if isinstance(value, TensorDict):
+            mark_shared(value)
 
 
 def new_stack(cls: type[StackT], rows: list[Any], name: str | None) -> StackT:
@@ -90,6 +100,9 @@ def view_base(tensor: torch.Tensor) -> torch.Tensor | None:
 DERIVING = ("_clone", "_select", "_exclude", "_index_tensordict", "_unbind", "_apply_nest")
 """Through these a TensorDict makes others from itself, also when a parent asks it to."""
 
+MEMMAP = "_memmap_"
+"""Every way of writing a memory map ends in this method, also when a parent starts it."""
+
 
 class HookedNode(TensorDict):
     """A TensorDict that sees every leaf that is about to be written, by whichever method."""
@@ -97,9 +110,10 @@ class HookedNode(TensorDict):
     def _admit(self, name: str, value: Any, inplace: bool) -> Any:
         return value
 
-    def _set_str(self, key: str, value: Any, *, inplace: Any, **options: Any) -> Any:
-        if inplace or options.get("ignore_lock") or not self._is_locked:
-            value = self._admit(key, value, inplace is not False and key in self._tensordict)
+    def _set_str(self, key: Any, value: Any, *, inplace: Any, **options: Any) -> Any:  # type: ignore[override]
+        copies = inplace is not False and key in self._tensordict
+        if copies or options.get("ignore_lock") or not self._is_locked:
+            value = self._admit(key, value, copies)
         return super()._set_str(key, value, inplace=inplace, **options)
 
 
@@ -125,7 +139,7 @@ def register_pytree(cls: type, flatten: Callable[..., Any], unflatten: Callable[
 
     def with_keys(node: Any) -> tuple[list[tuple[Any, Any]], Any]:
         children, context = flatten(node)
-        keyed = [(_pytree.MappingKey(key), child) for key, child in children.items()]
+        keyed: Any = [(_pytree.MappingKey(key), child) for key, child in children.items()]
         return keyed, (list(children), context)
 
     def without_keys(node: Any) -> tuple[list[Any], Any]:
@@ -143,12 +157,12 @@ def register_collate(cls: type, collate: Callable[[list[Any]], Any]) -> None:
     default_collate_fn_map[cls] = lambda items, collate_fn_map=None: collate(items)
 
 
-def seeding_mark() -> object:
-    """An object that each ``torch.manual_seed`` replaces, even with the same seed as before.
+def seeding_marks() -> tuple[object, ...]:
+    """Objects that each ``torch.manual_seed`` replaces, even with the same seed as before.
 
-    It stays as it is in a process that has started CUDA, or whose parent had.
+    Each stays as it is once this process or its parent has touched that kind of device.
     """
-    return torch.cuda._lazy_seed_tracker.manual_seed_all_cb
+    return tuple(kind._lazy_seed_tracker.manual_seed_all_cb for kind in (torch.cuda, torch.xpu))
 
 
 def default_map_seed() -> int:
@@ -158,6 +172,10 @@ def default_map_seed() -> int:
 
 def pool_processes(pool: Any) -> list[Any]:
     return list(pool._pool)
+
+
+def pool_retires_workers(pool: Any) -> bool:
+    return pool._maxtasksperchild is not None
 
 
 # td.map(chunksize=0) stacks its results without asking __torch_function__, and strips their types

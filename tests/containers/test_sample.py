@@ -1,0 +1,214 @@
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+from tensordict import TensorDict, lazy_stack, tensorclass
+from torchvision import tv_tensors as tv
+
+import tdaug as ta
+from tdaug.containers import assemble, flatten, members, plain, restack, retype
+from tests.containers.samples import ROLES, Scan, assert_holds, assert_same, batch, raw, sample
+
+DEPTH = ta.roles.Depth()
+
+
+def test_it_takes_tensordicts_arguments():
+    made = ta.Sample({"a": torch.ones(2, 3)}, [2], "cpu", ["n"], lock=True, roles={"a": DEPTH})
+    assert (made.batch_size, made.names, made.is_locked) == ((2,), ["n"], True)
+    assert isinstance(made, TensorDict)
+    assert list(made.keys()) == ["a"]
+    again = ta.Sample(made)
+    assert (again.batch_size, again.names, again.roles) == ((2,), ["n"], {"a": DEPTH})
+    assert ta.Sample(a=np.arange(3)[::-1])["a"].tolist() == [2, 1, 0]
+
+
+def test_it_shares_tensors_but_no_nodes_with_its_source():
+    source = raw(1).lock_()
+    made = ta.Sample(source, roles=ROLES)
+    made["meta", "extra"] = 1
+    assert made["image"] is source["image"]
+    assert "extra" not in source["meta"]
+    assert type(source["meta"]) is TensorDict
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "text"),
+    [
+        (lambda: ta.Sample(a=1, roles={"b": DEPTH}), ta.RoleError, "'b'"),
+        (lambda: ta.Sample(a={"b": 1}, roles={"a": DEPTH}), ta.RoleError, "not a leaf"),
+        (lambda: ta.Sample(a=1, roles={("a", "b"): DEPTH}), ta.RoleError, "not a leaf"),
+        (lambda: ta.Sample(a=1, roles={"a": "depth"}), TypeError, "instance of a role"),
+        (lambda: ta.Sample(lazy_stack([raw(0)])), TypeError, "ta.collate"),
+        (lambda: ta.Sample(torch.ones(2)), TypeError, "dict or a TensorDict"),
+        (lambda: ta.Sample({"a": 1}, b=2), ValueError, "not both"),
+    ],
+)
+def test_bad_arguments(make, error, text):
+    with pytest.raises(error, match=text):
+        make()
+
+
+def test_roles_are_read_only():
+    with pytest.raises(TypeError):
+        sample(0).roles["image"] = DEPTH
+
+
+def test_roles_follow_their_leaves():
+    one, ids, weights = sample(1), ROLES["meta", "ids"], ROLES["weights"]
+    assert one.select("weights", "image").roles == {"weights": weights}
+    assert one.exclude("weights").roles == {("meta", "ids"): ids}
+    assert one["meta"].roles == {"ids": ids}
+    assert ta.Sample(left=one["meta"]).roles == {("left", "ids"): ids}
+    assert TensorDict(left=one).clone()["left"].roles == ROLES
+    assert one.flatten_keys().roles == {"weights": weights, "meta.ids": ids}
+    assert one.flatten_keys().unflatten_keys().roles == ROLES
+    assert ta.Sample().update(one).roles == ROLES
+    assert ta.Sample().update(one, keys_to_update=["weights"]).roles == {"weights": weights}
+    one.rename_key_("weights", ("new", "w")).rename_key_("meta", "info")
+    assert one.roles == {("new", "w"): weights, ("info", "ids"): ids}
+
+
+def test_roles_do_not_go_stale():
+    one = sample(1)
+    del one["weights"], one["meta"]["ids"]
+    assert not one.roles
+    one["weights"], one["meta", "ids"] = torch.ones(7), torch.ones(7)
+    assert not one.roles
+
+    one = sample(1)
+    one["meta", "ids"] = tv.Mask(torch.ones(8, 8))
+    one["weights"] = one["weights"] * 2
+    assert one.roles == ROLES
+    one["meta", "ids"] = tv.Image(torch.ones(1, 8, 8))
+    assert list(one.roles) == ["weights"]
+
+    one = ta.Sample(boxes=torch.ones(1, 4), roles={"boxes": ta.roles.Boxes("XYWH")})
+    twin = one.copy()
+    one.update({"boxes": tv.BoundingBoxes(torch.ones(1, 4), format="XYXY", canvas_size=(4, 4))})
+    assert not one.roles
+    assert twin.roles
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda s: s.clone(),
+        lambda s: s.to("cpu").clone(),
+        lambda s: s.detach(),
+        lambda s: s.contiguous(),
+        lambda s: s.consolidate(),
+        lambda s: s.apply(lambda leaf: leaf.contiguous() * 1 if leaf.ndim > 2 else leaf),
+        lambda s: s.unsqueeze(0).squeeze(0),
+        lambda s: s.expand(3)[1],
+        lambda s: s.expand(4).split(2)[1].unbind(0)[0],
+        lambda s: s.expand(4)[[0, 2]][torch.tensor([False, True])][0],
+        lambda s: torch.cat([s.expand(1), s.expand(2)])[2],
+        lambda s: ta.Sample(s.expand(2, 3).transpose(0, 1).reshape(-1))[4],
+    ],
+)
+def test_types_survive(derive):
+    assert_same(derive(sample(2)), sample(2))
+
+
+def test_rows_of_an_objects_node_keep_their_types_and_strings():
+    objects = ta.Sample(sample(2).select("boxes").to_dict() | {"name": ["a", "b"]}, [2])
+    kept = objects[torch.tensor([False, True])]
+    assert (kept["boxes"].canvas_size, kept["name"]) == ((8, 10), ["b"])
+
+
+def test_cat_of_dense_samples_with_different_canvases_is_a_batch():
+    assert_holds(torch.cat([sample(1).expand(2), sample(4).expand(1)]), [1, 1, 4])
+
+
+def test_in_place_updates_take_several_types_and_refresh_metadata():
+    one = sample(1)
+    image = one["image"]
+    one.update_(sample(4))
+    assert_same(one, sample(4))
+    assert one["image"] is image
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda s: s.update_(sample(1)),
+        lambda s: s.update(sample(1), inplace=True),
+        lambda s: s.set_("boxes", sample(1)["boxes"]),
+        lambda s: s.expand(2).clone().__setitem__(0, sample(1)),
+    ],
+)
+def test_one_box_is_never_broadcast_over_two(write):
+    with pytest.raises(ValueError, match=r"'(boxes|labels|weights|keypoints)' has shape"):
+        write(sample(2))
+
+
+def test_a_dense_row_refuses_another_canvas():
+    with pytest.raises(ValueError, match="'boxes' share one canvas_size"):
+        sample(1).expand(2).clone()[0] = sample(4)
+
+
+def test_retype():
+    one, data = sample(1), torch.zeros(2, 4)
+    boxes = retype(data, one["boxes"], canvas_size=(1, 2))
+    assert vars(boxes) == vars(one["boxes"]) | {"canvas_size": (1, 2)}
+    assert one["boxes"].canvas_size == (8, 9)
+    assert boxes.data_ptr() == plain(boxes).data_ptr() == data.data_ptr()
+    assert type(retype(data, one["meta", "scan"])) is Scan
+    mapped = TensorDict(a=data).memmap()["a"]
+    assert type(retype(boxes, mapped)) is type(retype(boxes, data)) is torch.Tensor
+
+
+def test_assemble_undoes_flatten():
+    picture = PIL.Image.new("RGB", (2, 2))
+    one = sample(2).update({"objects": TensorDict(name=["a", "b"], batch_size=[2]), "none": {}})
+    one["picture"] = picture
+    leaves, nodes = flatten(one)
+    assert (leaves["name"], leaves["objects", "name"]) == ("s2", ["a", "b"])
+    assert leaves["picture"] is picture
+    assert nodes == {"meta": (), "objects": (2,), "none": ()}
+    roles = dict(ROLES)
+    again = assemble(leaves, nodes, roles)
+    assert_same(again, one)
+    assert again["objects"][1]["name"] == "b"
+    again["weights"] = tv.Image(torch.ones(1, 2, 2))
+    assert roles == ROLES
+
+
+def test_flatten_converts_what_a_plain_dict_holds():
+    leaves, nodes = flatten({"n": 1, "a": {"s": "x", "l": [1.0]}, ("a", "v"): np.arange(2)[::-1]})
+    assert nodes == {"a": ()}
+    assert [leaves[key].tolist() for key in ("n", ("a", "l"), ("a", "v"))] == [1, [1.0], [1, 0]]
+
+
+@tensorclass
+class Camera:
+    image: torch.Tensor
+    name: str
+
+
+def test_flatten_opens_nested_tensorclasses_and_even_lazy_stacks():
+    frames = lazy_stack([raw(i, objects=1) for i in range(2)])
+    camera = Camera(image=tv.Image(torch.ones(3, 2, 2)), name="left")
+    leaves, nodes = flatten(TensorDict(frames=frames, camera=camera))
+    assert type(leaves["camera", "image"]) is type(leaves["frames", "image"]) is tv.Image
+    assert (leaves["camera", "name"], leaves["frames", "name"]) == ("left", ["s0", "s1"])
+    assert nodes["frames"] == (2,)
+    with pytest.raises(ta.RoleError, match="'frames' is a lazy stack"):
+        flatten(TensorDict(frames=lazy_stack([raw(0), raw(1)])))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: batch(objects=1).view(2, 3),
+        lambda: batch(objects=1).view(2, 3).contiguous(),
+        lambda: lazy_stack(list(batch(objects=1).view(2, 3).contiguous().unbind(1)), 1),
+        lambda: lazy_stack([lazy_stack([sample(t, 1), sample(t + 3, 1)]) for t in range(3)], 1),
+    ],
+)
+def test_restack_undoes_members(make):
+    source = make()
+    source.names = ["clip", "time"]
+    again = restack([member.copy() for member in members(source)], source)
+    assert_holds(again, [[0, 1, 2], [3, 4, 5]], objects=1)
+    assert again.names == ["clip", "time"]
