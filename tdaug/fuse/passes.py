@@ -127,7 +127,8 @@ def lower(resample: Resample | None, colours: list[Op], channels: int, dtype: to
             if not in_range:
                 steps.append(_CLAMP)
             steps.append(op)
-            gain, shift, in_range = (white,), _ZERO, True
+            gain, shift = (white,), _ZERO
+            in_range = op.formula.__module__ == formulas.__name__  # a user's may leave 0..1
         elif isinstance(op, Cast):
             if op.dtype == dtype:
                 continue

@@ -16,8 +16,9 @@ def _run(
 ) -> Iterator[tuple[Value, Value]]:
     """Each ``x`` from start to stop, in vectors, with the elements at ``line + x * step``."""
     if not stride:
+        spread = simd.Offsets.of(simd.iota(LANES, I64) * step)
         for x, lanes in simd.sweep(start, stop, LANES):
-            yield x, simd.gather(kind, line + x * step, simd.iota(lanes, I64) * step)
+            yield x, simd.gather(kind, line + x * step, spread._replace(lanes=lanes))
         return
     for backwards in simd.either(step < 0):
         signed = -stride if backwards else stride
@@ -83,7 +84,7 @@ def pick_pixels(args: Args, kind: Kind, stride: int, border: Border) -> None:
                     simd.store(values, target + x * kind.size)
                 for start, stop in edges:
                     for x, lanes in simd.sweep(start, stop, LANES):
-                        values = simd.gather(kind, line, simd.load(I64, offsets + x * 8, lanes))
+                        values = simd.gather(kind, line, simd.Offsets(offsets + x * 8, I64, lanes))
                         simd.store(values, target + x * kind.size)
 
 

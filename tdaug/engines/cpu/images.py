@@ -7,22 +7,31 @@ from itertools import product
 
 import torch
 
-from tdaug import formulas
+from tdaug import formulas, memory
 from tdaug.engines.cpu import copy, resize, rows, warp
 from tdaug.engines.cpu.filters import apply_filter
 from tdaug.engines.cpu.picking import pick, within_frames
 from tdaug.engines.cpu.rows import Program
 from tdaug.engines.cpu.simd import F32, Compiled
-from tdaug.engines.cpu.views import KINDS, index_kind, readable, stride_class, view_of
+from tdaug.engines.cpu.views import (
+    KINDS,
+    MOST_INTERLEAVED,
+    index_kind,
+    readable,
+    stride_class,
+    view_of,
+)
 from tdaug.fuse import Frame, General, Pass, Rect, Resample, Upright
 from tdaug.fuse.passes import lower
 from tdaug.fuse.upright import UprightRun
 from tdaug.ops import Channels, Colour, Fill, Filter
+from tdaug.ops.colour import WHITE
 
 Producer = tuple[Compiled, Sequence[float], object]
 """A kernel that feeds a program, its arguments, and whatever they point into."""
 
-_MOST_INTERLEAVED = 16
+_STREAM_FROM = 1 << 19
+"""A result of this many bytes would only push the source and the interpreter out of the cache."""
 
 
 def render(image: torch.Tensor, passes: Sequence[Pass | Filter], out: torch.Tensor) -> None:
@@ -37,26 +46,26 @@ def render(image: torch.Tensor, passes: Sequence[Pass | Filter], out: torch.Tens
             if each is passes[-1]:
                 _run(image, lower(None, [], image.size(0), image.dtype), out)
         elif each is passes[-1]:
-            _run(image, each, out)
+            _run(image, each, out, final=True)
         else:
             image = _ran(image, each)
 
 
 def _ran(planes: torch.Tensor, each: Pass) -> torch.Tensor:
     size = each.resample.size if each.resample else planes.size()[1:]
-    out = planes.new_empty((each.channels, *size), dtype=each.dtype)
+    out = memory.empty((each.channels, *size), each.dtype)
     _run(planes, each, out)
     return out
 
 
-def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor) -> None:
+def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = False) -> None:
     resample = each.resample or UprightRun((planes.size(1), planes.size(2))).finish()
     planar = out.stride(2) == 1 or out.size(2) == 1
     if planar and not each.recolours and resample.interpolation in (None, "nearest"):
         pick(planes, resample, lambda fill: fill.per_channel(each.channels), out)
         return
-    if out.dtype not in KINDS or (not planar and each.channels > _MOST_INTERLEAVED):
-        wide = out.new_empty(out.size(), dtype=out.dtype if out.dtype in KINDS else torch.float32)
+    if out.dtype not in KINDS or (not planar and each.channels > MOST_INTERLEAVED):
+        wide = memory.empty(out.size(), out.dtype if out.dtype in KINDS else torch.float32)
         _run(planes if planes.dtype in KINDS else planes.float(), each, wide)
         out.copy_(wide)
         return
@@ -71,16 +80,26 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor) -> None:
             continue
         args = step.args
         if step.statistic:
-            fits = planar and out.dtype == torch.float32 and out.size(0) == channels
-            held = out if fits else out.new_empty((channels, *out.size()[1:]), dtype=torch.float32)
+            # Sixteen bits hold what came from eight closely enough, and halve the traffic.
+            dtype = torch.uint16 if planes.dtype == torch.uint8 else torch.float32
+            held = memory.empty((channels, *resample.size), dtype)
             args = (*args, *_measure(step, producer, program, held))
             program = Program(channels)
-            producer = _loader(held)
+            producer = _loader(held, 1 / WHITE[dtype])
         program.add(rows.apply_formula(step.formula), _spread(args, channels))
     gain, shift = each.gain, each.shift
     scalings = zip(gain * (channels // len(gain)), shift * (channels // len(shift)), strict=True)
-    writer = rows.write(KINDS[out.dtype], 1 if planar else channels)
-    program.add(writer, (*view_of(out), *[value for pair in scalings for value in pair]))
+    target, kind = view_of(out), KINDS[out.dtype]
+    height, width = resample.size
+    streams = (
+        final
+        and kind is F32
+        and planar
+        and channels * height * width * 4 >= _STREAM_FROM
+        and not (target.address | target.channel_step | target.row_step | width * 4) % 64
+    )
+    writer = rows.write(kind, 1 if planar else channels, streams)
+    program.add(writer, (*target, *[value for pair in scalings for value in pair], height))
     program.run_by(*producer[:2])
 
 
@@ -100,7 +119,8 @@ def _measure(
     program.add(
         rows.add_up() if is_mean else rows.track_range(), (channels, found.buffer_info()[0])
     )
-    program.add(rows.write(F32, 1), (*view_of(held), *(1.0, 0.0) * channels))
+    scaling = (1.0, 0.0) if held.is_floating_point() else (WHITE[held.dtype], 0.5)
+    program.add(rows.write(KINDS[held.dtype], 1, False), (*view_of(held), *scaling * channels))
     program.run_by(*producer[:2])
     if not is_mean:
         return tuple(found[::2]), tuple(found[1::2])
@@ -124,7 +144,7 @@ def _producer(planes: torch.Tensor, resample: Resample, gain: float, program: Pr
         legs, walk, fields = warp.describe(resample)
         kind, index, mode = KINDS[planes.dtype], index_kind(planes), resample.interpolation
         code = warp.warp_rows(
-            kind, index, warp.spacing_class(source, kind, index, mode), mode, legs
+            kind, index, warp.spacing_class(source, kind, index, resample.readable), mode, legs
         )
         fills = [value for hop in resample.hops[::-1] for value in fill_of(hop.fill)]
         return code, (*source, *resample.size, gain, *walk, *fills), (planes, fields)

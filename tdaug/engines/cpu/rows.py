@@ -169,21 +169,27 @@ def track_range(args: Args, *given: Value) -> None:
 def write(args: Args, *given: Any) -> None:
     """Arguments: the output, then a gain and a shift for each channel.
 
-    The variant gives the kind of element, and the channels if they are interleaved, or else 1.
+    The variant gives the kind of element, the channels if they are interleaved or else 1, and
+    whether to stream the output past the caches. A streamed row's last argument is the height.
     """
-    row, (kind, together) = Row(*given[:4]), given[4:]
+    row, (kind, together, streams) = Row(*given[:4]), given[4:]
     out = args.record(View)
     scalings = args.table(out.channels, 2)
     for first in loop(0, out.channels, together):
         tables = [scalings[first + i] for i in range(together)]
         factors = [(table.single(), table.single()) for table in tables]
         line = out.address + first * out.channel_step + row.y * out.row_step
-        for x, lanes in simd.sweep(0, row.width, LANES):
+        pieces = ((x, LANES) for x in row.vectors()) if streams else simd.sweep(0, row.width, LANES)
+        for x, lanes in pieces:
             values = [
                 _narrowed(row.load(first + i, x, lanes) * gain + shift, kind)
                 for i, (gain, shift) in enumerate(factors)
             ]
-            simd.store(simd.interleave(values), line + x * (together * kind.size))
+            put = simd.stream if streams else simd.store
+            put(simd.interleave(values), line + x * (together * kind.size))
+    if streams:
+        with simd.when(row.y == args.integer() - 1):
+            simd.fence()
 
 
 def _narrowed(value: Value, kind: Kind) -> Value:

@@ -11,6 +11,9 @@ KINDS = {torch.uint8: U8, torch.uint16: U16, torch.float32: F32}
 WORDS = {1: U8, 2: U16, 4: I32, 8: I64}
 """By size, what they copy any other element as."""
 
+MOST_INTERLEAVED = 16
+"""Code is compiled for each number of interleaved channels, up to this."""
+
 _PAGE = 4096
 
 

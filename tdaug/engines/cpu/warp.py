@@ -1,5 +1,6 @@
 """The general warp: each output pixel walks back to the source, past every window on the way."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from tdaug.engines.cpu import simd
 from tdaug.engines.cpu.rows import Row, Steps, row_bytes
-from tdaug.engines.cpu.simd import F32, I32, I64, LANES, U8, Args, Kind, Value, loop
-from tdaug.engines.cpu.views import View
+from tdaug.engines.cpu.simd import F32, I32, I64, LANES, Args, Kind, Offsets, Value, loop
+from tdaug.engines.cpu.views import MOST_INTERLEAVED, View
 from tdaug.fuse import General, Rect
 from tdaug.geometry import Matrix
 from tdaug.interpolation import weight
@@ -87,7 +88,7 @@ class Walk:
             if level and u.lanes == LANES:
                 sample = _level_sampler(view, grid, u, v)
             else:
-                sample = _sampler(F32, I64, view, grid, u, v, "bilinear")
+                sample = _sampler(F32, I64, 0, view, grid, u, v, "bilinear")
             return [sample(0), sample(1)]
 
         return look_up
@@ -131,18 +132,20 @@ def _taps(
 
 
 def _sampler(
-    kind: Kind, index: Kind, source: Any, rect: Any, u: Value, v: Value, mode: Interpolation
-) -> Callable[[Any], Value]:
+    kind: Kind, index: Kind, spacing: int, source: Any, rect: Any, u: Value, v: Value,
+    mode: Interpolation,
+) -> Callable[[Any], Value]:  # fmt: skip
     """A function from a channel to its values at these positions."""
     across = _taps(u, rect.left, rect.right, source.column_step, index, mode)
     down = _taps(v, rect.top, rect.bottom, source.row_step, index, mode)
+    taps = [(Offsets.of(y + x), wy * wx) for y, wy in down for x, wx in across]
+    pixels = [simd.gather_run(kind, spacing, source.address, at) for at, _ in taps if spacing > 1]
 
     def sample(channel: Any) -> Any:
         plane = source.address + channel * source.channel_step
-        return sum(
-            sum(simd.gather(kind, plane, row + x).to(F32) * share for x, share in across) * weight
-            for row, weight in down
-        )
+        found = [p[channel] for p in pixels] or [simd.gather(kind, plane, at) for at, _ in taps]
+        terms = [value.to(F32) * share for value, (_, share) in zip(found, taps, strict=True)]
+        return sum(terms[1:], terms[0])
 
     return sample
 
@@ -162,44 +165,51 @@ def _level_sampler(source: Any, rect: Any, u: Value, v: Value) -> Callable[[Any]
     return sample
 
 
-def _pair_sampler(
-    kind: Kind, spacing: int, source: Any, rect: Any, u: Value, v: Value
-) -> Callable[[Any], Value]:
-    """Bilinear, for integers ``spacing`` apart: one word holds a pixel and its right neighbour."""
-    (column, _), (_, right) = _taps(u, rect.left, rect.right, spacing * kind.size, I32, "bilinear")
-    (upper, _), (lower, down) = _taps(v, rect.top, rect.bottom, source.row_step, I32, "bilinear")
-    offsets = [upper + column, lower + column]
-    shared = [] if spacing == 1 else [_halves(source.address, offset) for offset in offsets]
+def _square(source: Any, rect: Any, u: Value, v: Value) -> list[Value]:
+    """The offset of the four pixels around each position, and how far across and down it is."""
+    offsets, shares = [], []
+    for at, first, last, step in (
+        (u, rect.left, rect.right, source.column_step),
+        (v, rect.top, rect.bottom, source.row_step),
+    ):
+        at = (at - 0.5).clamp(first, last - 1)
+        whole = at.to(I32).minimum(last - 2)
+        offsets.append(whole * step)
+        shares.append(at - whole)
+    return [offsets[0] + offsets[1], *shares]
 
-    def element(words: list[Value], n: int) -> Value:
-        word, shift = divmod(n * kind.bits, 32)
-        return (words[word] >> shift & 2**kind.bits - 1).to(F32)
+
+def _square_sampler(
+    kind: Kind, spacing: int, source: Any, offsets: Offsets, right: Value, down: Value
+) -> Callable[[Any], Value]:
+    """Bilinear, where a pixel and its right neighbour are adjacent and are loaded as one."""
+
+    def lines(start: Value) -> list[list[Value]]:
+        rows = (start, start + source.row_step)
+        return [simd.gather_run(kind, 2 * spacing, row, offsets) for row in rows]
+
+    shared = lines(source.address) if spacing > 1 else None
 
     def sample(channel: Any) -> Value:
-        plane = source.address + channel * source.channel_step
-        lines = shared or [[simd.gather(I32, plane, offset)] for offset in offsets]
         first = channel if shared else 0
-        pairs = [(element(words, first), element(words, first + spacing)) for words in lines]
+        pairs = [
+            (line[first].to(F32), line[first + spacing].to(F32))
+            for line in shared or lines(source.address + channel * source.channel_step)
+        ]
         above, below = (a + (b - a) * right for a, b in pairs)
         return above + (below - above) * down
 
     return sample
 
 
-def _halves(address: Value, offsets: Value) -> list[Value]:
-    """The low and the high word of the eight bytes at each offset."""
-    words = simd.gather(I64, address, offsets).view(I32)
-    return [words.pick(range(half, words.lanes, 2)) for half in (0, 1)]
-
-
-def spacing_class(source: View, kind: Kind, index: Kind, interpolation: Interpolation) -> int:
-    """1 for integer planes, the channels if they are tightly interleaved bytes, and otherwise 0."""
-    if kind.is_float or index != I32 or interpolation != "bilinear":
+def spacing_class(source: View, kind: Kind, index: Kind, rect: Rect) -> int:
+    """1 for planes, the channels if they are tightly interleaved, and 0 for the plainest code."""
+    if index != I32 or rect.right - rect.left < 2 or rect.bottom - rect.top < 2:
         return 0
     if source.column_step == kind.size:
         return 1
-    packed = kind == U8 and source.channel_step == 1 and source.column_step == source.channels <= 4
-    return source.channels if packed else 0
+    packed = source.channel_step == kind.size and source.column_step == source.channels * kind.size
+    return source.channels if packed and source.channels <= MOST_INTERLEAVED else 0
 
 
 @simd.kernel
@@ -211,22 +221,27 @@ def warp_rows(
     height, width = args.integers(2)
     gain, walk = args.single(), Walk(args, legs, hard=mode == "nearest")
     fills = [args.table(source.channels, 1) for _ in walk.hops]
-    steps = Steps(args)
-    plane_step = row_bytes(width)
-    with simd.allocate(args.done, steps.planes * plane_step) as (tile,):
+    steps, rect = Steps(args), walk.readable
+    plane_step, squares = row_bytes(width), spacing and mode == "bilinear"
+    sizes = steps.planes * plane_step, (3 + len(fills)) * plane_step
+    with simd.allocate(args.done, *sizes) as (tile, notes):
         for y in loop(0, height):
-            row = Row(tile, plane_step, width, y)
+            # A row is walked first and sampled afterwards, which keeps each loop short.
+            row, noted = Row(tile, plane_step, width, y), Row(notes, plane_step, width, y)
             for x in row.vectors():
                 u, v, insides = walk.follow(simd.iota(LANES) + x, y)
-                insides = [inside.to(F32) for inside in insides]
-                shown = simd.constant(1, F32, LANES)
-                for inside in insides:
-                    shown *= inside
+                place = _square(source, rect, u, v) if squares else [u, v]
+                for plane, value in enumerate([*(each.to(F32) for each in insides), *place]):
+                    noted.store(value, plane, x)
+            for x in row.vectors():
+                *insides, a, b, c = (noted.load(plane, x) for plane in range(len(fills) + 3))
+                shown = math.prod(insides, start=simd.constant(1, F32, LANES))
                 with simd.when((shown > 0).any()):
-                    if spacing:
-                        sample = _pair_sampler(kind, spacing, source, walk.readable, u, v)
+                    if squares:
+                        offsets = Offsets(noted.at(len(fills), x), I32, LANES)
+                        sample = _square_sampler(kind, spacing, source, offsets, b, c)
                     else:
-                        sample = _sampler(kind, index, source, walk.readable, u, v, mode)
+                        sample = _sampler(kind, index, spacing, source, rect, a, b, mode)
                     for channel in range(spacing) if spacing > 1 else loop(0, source.channels):
                         row.store(sample(channel) * gain, channel, x)
                 with simd.when((shown < 1).any()):
@@ -252,9 +267,9 @@ def warp_pixels(args: Args, kind: Kind, index: Kind, legs: tuple[Leg, ...]) -> N
             u, v, insides = walk.follow(simd.iota(lanes) + x, y)
             [(column, _)] = _taps(u, rect.left, rect.right, source.column_step, index, "nearest")
             [(line, _)] = _taps(v, rect.top, rect.bottom, source.row_step, index, "nearest")
+            offsets = Offsets.of(line + column)
             for channel in loop(0, source.channels):
-                plane = source.address + channel * source.channel_step
-                values = simd.gather(kind, plane, line + column)
+                values = simd.gather(kind, source.address + channel * source.channel_step, offsets)
                 for inside, table in zip(insides, fills, strict=True):
                     values = values.where(inside, simd.load(kind, table + channel * kind.size))
                 target = out.address + channel * out.channel_step + y * out.row_step

@@ -1,17 +1,26 @@
 """Loads, stores and shuffles. Nothing here checks bounds."""
 
-from typing import Any
+from typing import NamedTuple
 
 from llvmlite import ir
+from numba.core import cgutils
 
-from tdaug.engines.cpu.simd.values import BOOL, BUILDER, I32, U8, Kind, Value, constant, external
+from tdaug.engines.cpu.simd.values import BUILDER, I32, I64, U8, Kind, Value, external
 
 SLACK = 64
 """A kernel may read this many bytes past the end of its source, and ignores what it finds."""
 
 
 def _pointer(address: Value, pointee: ir.Type) -> ir.Value:
-    return BUILDER.get().inttoptr(address.ir, pointee.as_pointer())
+    """A sum becomes its first term plus offsets, which LLVM can fold into addressing modes."""
+    builder, base, offsets = BUILDER.get(), address.ir, []
+    while getattr(base, "opname", None) == "add":
+        base, offset = base.operands
+        offsets.append(offset)
+    pointer = builder.inttoptr(base, U8.type().as_pointer())
+    for offset in reversed(offsets):
+        pointer = builder.gep(pointer, [offset])
+    return builder.bitcast(pointer, pointee.as_pointer())
 
 
 def load(kind: Kind, address: Value, lanes: int = 0) -> Value:
@@ -20,6 +29,19 @@ def load(kind: Kind, address: Value, lanes: int = 0) -> Value:
 
 def store(value: Value, address: Value) -> None:
     BUILDER.get().store(value.ir, _pointer(address, value.ir.type), align=1)
+
+
+def stream(value: Value, address: Value) -> None:
+    """Store a whole, aligned vector past the caches."""
+    builder = BUILDER.get()
+    size = value.lanes * value.kind.size
+    written = builder.store(value.ir, _pointer(address, value.ir.type), align=size)
+    written.set_metadata("nontemporal", builder.module.add_metadata([I32.type()(1)]))
+
+
+def fence() -> None:
+    """Have other threads see what has been streamed."""
+    BUILDER.get().fence("seq_cst")
 
 
 def load_every(kind: Kind, address: Value, step: int, lanes: int) -> Value:
@@ -31,18 +53,60 @@ def load_every(kind: Kind, address: Value, step: int, lanes: int) -> Value:
     return load(kind, address, lanes * span).pick(order[::-1] if step < 0 else order)
 
 
-def gather(kind: Kind, address: Value, offsets: Value) -> Value:
-    """The elements at ``offsets`` bytes from ``address``."""
-    if kind.bits < 32:  # processors gather whole words
-        return gather(I32, address, offsets).to(kind)
-    builder, lanes = BUILDER.get(), offsets.lanes
-    # llvmlite builds only scalar addressing, so the vector of offsets is put in afterwards.
-    pointers = builder.gep(_pointer(address, U8.type()), [I32.type()(0)])
-    pointers.indices, pointers.type = [offsets.ir], ir.VectorType(U8.type().as_pointer(), lanes)
-    everywhere, unused = constant(1, BOOL, lanes).ir, constant(0, kind, lanes).ir
-    name = f"llvm.masked.gather.{kind.suffix(lanes)}.v{lanes}p0"
-    found = external(name, kind.type(lanes), pointers, I32.type()(1), everywhere, unused)
-    return Value(found, kind, lanes)
+class Offsets(NamedTuple):
+    """A vector of distances in bytes, in memory, where each can be read by itself."""
+
+    address: Value
+    kind: Kind
+    lanes: int
+
+    @staticmethod
+    def of(vector: Value) -> "Offsets":
+        builder = BUILDER.get()
+        slot = cgutils.alloca_once(builder, vector.ir.type)
+        builder.store(vector.ir, slot)
+        # Taking lanes out of a register is slower, so hide from LLVM that it could.
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r,~{memory}", [slot], True)
+        return Offsets(Value(builder.ptrtoint(slot, I64.type()), I64), vector.kind, vector.lanes)
+
+    def each(self) -> list[Value]:
+        kind = self.kind
+        return [load(kind, self.address + i * kind.size).to(I64) for i in range(self.lanes)]
+
+
+def gather(kind: Kind, address: Value, offsets: Value | Offsets) -> Value:
+    """The elements at ``offsets`` from ``address``.
+
+    They are loaded one by one, which measures two to three times faster than gather instructions.
+    """
+    offsets = Offsets.of(offsets) if isinstance(offsets, Value) else offsets
+    vector = ir.Constant(kind.type(offsets.lanes), None)
+    for lane, offset in enumerate(offsets.each()):
+        element = load(kind, address + offset)
+        vector = BUILDER.get().insert_element(vector, element.ir, I32.type()(lane))
+    return Value(vector, kind, offsets.lanes)
+
+
+def gather_run(kind: Kind, count: int, address: Value, offsets: Offsets) -> list[Value]:
+    """The first of ``count`` adjacent elements at each offset, then the second, and so on.
+
+    It loads whole words, up to 15 bytes too many, and integers come as 32 bits.
+    """
+    words: list[Value] = []
+    while (left := count * kind.size - 4 * len(words)) > 0:
+        at = address + 4 * len(words)
+        if left <= 4:
+            words.append(gather(I32, at, offsets))
+        elif left <= 8:
+            pairs = gather(I64, at, offsets).view(I32)
+            words += [pairs.pick(range(half, pairs.lanes, 2)) for half in (0, 1)]
+        else:
+            quads = [load(I32, at + offset, 4) for offset in offsets.each()]
+            words += _turn_quads(*(_joined(quads[i::4]) for i in range(4)))
+    if kind.bits == 32:
+        return [word.view(kind) for word in words[:count]]
+    places = (divmod(n * kind.bits, 32) for n in range(count))
+    return [words[word] >> shift & 2**kind.bits - 1 for word, shift in places]
 
 
 def prefetch(address: Value) -> None:
@@ -51,28 +115,38 @@ def prefetch(address: Value) -> None:
     external("llvm.prefetch.p0", ir.VoidType(), _pointer(address, U8.type()), read, locality, data)
 
 
+def _joined(vectors: list[Value]) -> Value:
+    """End to end. If their number is not a power of two, spare lanes follow."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+        vectors = [a.pick(range(2 * a.lanes), b) for a, b in pairs]
+    return vectors[0]
+
+
 def interleave(planes: list[Value]) -> Value:
     """One vector with the first lane of each plane, then the second of each, and so on."""
     lanes, count = planes[0].lanes, len(planes)
-    joined = planes
-    while len(joined) > 1:
-        pairs = zip(joined[::2], [*joined[1::2], joined[-1]], strict=False)
-        joined = [a.pick(range(2 * a.lanes), b) for a, b in pairs]
-    return joined[0].pick([plane * lanes + i for i in range(lanes) for plane in range(count)])
+    return _joined(planes).pick([plane * lanes + i for i in range(lanes) for plane in range(count)])
+
+
+def _turn_quads(a: Value, b: Value, c: Value, d: Value) -> list[Value]:
+    """Transpose each square of four lanes, which takes only the cheapest shuffles."""
+    n = a.lanes
+
+    def each_quad(p: Value, q: Value, *picks: int) -> Value:
+        return p.pick([quad + i for quad in range(0, n, 4) for i in picks], q)
+
+    out = []
+    for i in (0, 2):
+        ab, cd = (each_quad(p, q, i, n + i, i + 1, n + i + 1) for p, q in ((a, b), (c, d)))
+        out += [each_quad(ab, cd, 0, 1, n, n + 1), each_quad(ab, cd, 2, 3, n + 2, n + 3)]
+    return out
 
 
 def transpose(rows: list[Value]) -> list[Value]:
-    """A square of 32-bit lanes, by the shuffles that stay within 128 bits where they can."""
+    """A square of 32-bit lanes."""
     n = len(rows)
-
-    def each_quad(a: Value, b: Value, *picks: int) -> Value:
-        return a.pick([quad + i for quad in range(0, n, 4) for i in picks], b)
-
-    out: list[Any] = []
-    for a, b, c, d in zip(*(rows[i::4] for i in range(4)), strict=True):
-        for i in (0, 2):
-            ab, cd = (each_quad(p, q, i, n + i, i + 1, n + i + 1) for p, q in ((a, b), (c, d)))
-            out += [each_quad(ab, cd, 0, 1, n, n + 1), each_quad(ab, cd, 2, 3, n + 2, n + 3)]
+    out = [turned for i in range(0, n, 4) for turned in _turn_quads(*rows[i : i + 4])]
     size = 4
     while size < n:
         low = [n + i - size if i & size else i for i in range(n)]
