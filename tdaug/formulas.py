@@ -17,6 +17,9 @@ Plane = Any
 Formula = Callable[..., Any]
 Rgb = tuple[Plane, Plane, Plane]
 
+FLAT = 4e-6
+"""Values this close differ by rounding errors alone. It is a quarter of a uint16 level."""
+
 
 @cache
 def mixes_channels(formula: Formula) -> bool:
@@ -76,3 +79,43 @@ def hue(r: Plane, g: Plane, b: Plane, turns: Plane) -> Rgb:
         (peak - abs(angle - 2 * chroma)).clamp(low, high),
         (peak - abs(angle - 4 * chroma)).clamp(low, high),
     )
+
+
+def saturation_and_value(
+    r: Plane, g: Plane, b: Plane, s_gain: Plane, s_shift: Plane, v_gain: Plane, v_shift: Plane
+) -> Rgb:
+    """Change the S and V of HSV. A grey pixel has no hue to strengthen, and stays grey."""
+    high = r.maximum(g).maximum(b)
+    chroma = high - r.minimum(g).minimum(b)
+    value = level(high, v_gain, v_shift)
+    bright = high.clamp(FLAT)
+    new_chroma = (chroma * s_gain + bright * s_shift).clamp(0).minimum(bright)
+    slope = (value * new_chroma / (bright * chroma.clamp(FLAT))).where(chroma > FLAT, 0)
+    red, green, blue = ((value - (high - x) * slope).clamp(0) for x in (r, g, b))
+    return red, green, blue
+
+
+def level(x: Plane, gain: Plane, shift: Plane) -> Plane:
+    return clamp(linear(x, gain, shift))
+
+
+def invert(x: Plane) -> Plane:
+    return 1 - x
+
+
+def solarize(x: Plane, threshold: Plane) -> Plane:
+    return (1 - x).where(x >= threshold, x)
+
+
+def posterize(x: Plane, gain: Plane, shift: Plane, top: Plane, step: Plane) -> Plane:
+    return linear(x, gain, shift).floor().minimum(top) * step
+
+
+def stretch(x: Plane, low: Plane, high: Plane) -> Plane:
+    """Take ``low`` to 0 and ``high`` to 1. A flat channel stays as it is."""
+    return clamp((x - low) * (1 / (high - low).clamp(FLAT))).where(high - low > FLAT, x)
+
+
+def gamma(x: Plane, power: Plane) -> Plane:
+    """At zero the slope may be infinite, which is kept out of the gradient."""
+    return x.clamp(1e-30).pow(power).where(x > 0, x)

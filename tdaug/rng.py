@@ -78,6 +78,25 @@ class Rng:
         radius = math.sqrt(-2 * math.log(1 - self.uniform()))
         return mean + std * radius * math.cos(self.uniform(0, math.tau))
 
+    def dirichlet(self, alpha: float, count: int) -> list[float]:
+        """Shares that add up to one. With a count of two, each follows Beta(alpha, alpha)."""
+        logs = [self._log_gamma(alpha) for _ in range(count)]
+        top = max(logs)
+        weights = [math.exp(log - top) for log in logs]
+        total = sum(weights)
+        return [weight / total for weight in weights]
+
+    def _log_gamma(self, shape: float) -> float:
+        """By Marsaglia and Tsang's method. The number itself underflows for a small shape."""
+        if shape < 1:
+            return self._log_gamma(shape + 1) + math.log(1 - self.uniform()) / shape
+        d = shape - 1 / 3
+        while True:
+            x = self.normal()
+            v = (1 + x / math.sqrt(9 * d)) ** 3
+            if v > 0 and math.log(1 - self.uniform()) < x * x / 2 + d * (1 - v + math.log(v)):
+                return math.log(d * v)
+
 
 def key_of(seed: Seed) -> tuple[int, ...]:
     """A user's ``seed=`` as a tuple of Python ints."""

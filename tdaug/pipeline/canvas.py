@@ -1,12 +1,14 @@
 """What a transform sees when it draws."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from tdaug import roles
+from tdaug.errors import RoleError
 from tdaug.geometry import Size
 from tdaug.limits import MAX_PIXELS
-from tdaug.ops import Channels, Displace, Move, Op, Select, Warp
+from tdaug.ops import Cast, Channels, Displace, Move, Op, Select, Warp
 from tdaug.pipeline.annotating import Annotator
 from tdaug.pipeline.scene import Scene
 
@@ -14,10 +16,10 @@ from tdaug.pipeline.scene import Scene
 class Canvas:
     """The sample as the steps so far will have left it. No pixel has been touched yet."""
 
-    __slots__ = ("_scene", "height", "ops", "size", "width")
+    __slots__ = ("_is_shared", "_scene", "height", "ops", "size", "width")
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, is_shared: bool = False) -> None:
+        self._scene, self._is_shared = scene, is_shared
         self.size: Size = scene.size
         self.height, self.width = scene.size
         self.ops: list[Op] = []
@@ -36,12 +38,47 @@ class Canvas:
     @property
     def channels(self) -> int:
         """How many channels the first image has."""
+        return self.channel_counts[0]
+
+    @property
+    def channel_counts(self) -> list[int]:
+        """How many channels each image has."""
         for op in reversed(self.ops):
             if isinstance(op, Channels):
-                return len(op.order)
-        return next((image.size(-3) for image in self._scene.images.values()), 0)
+                return [len(op.order)]
+        return [image.size(-3) for image in self._scene.images.values()] or [0]
+
+    def common_channels(self, step: object) -> int:
+        """How many channels the images have, for a step that needs them to agree."""
+        counts = self.channel_counts
+        if len(set(counts)) > 1:
+            raise RoleError(
+                f"{type(step).__name__} draws once for all images, but their channels differ: "
+                f"{dict(zip(self._scene.images, counts, strict=True))}. Put ta.RGB() before it, or "
+                "limit it with Compose(..., keys=[...])."
+            )
+        return counts[0]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The dtype of the first image."""
+        for op in reversed(self.ops):
+            if isinstance(op, Cast):
+                return op.dtype
+        return next((image.dtype for image in self._scene.images.values()), torch.uint8)
+
+    @property
+    def is_annotated(self) -> bool:
+        """Whether anything besides the images has a place on the canvas."""
+        return bool(self._scene.layout.others)
 
     def _annotator(self) -> Annotator:
+        if self._is_shared:
+            raise RoleError(
+                "A step that places itself by the boxes or the mask cannot share its draw along "
+                "'time' or share_dims, where each element has its own. Use a step that does not "
+                "look at them, such as RandomCrop, or make the clip one sample with a video."
+            )
         return Annotator(self._scene, split(self.ops)[0])
 
     def boxes(self) -> np.ndarray | None:

@@ -2,19 +2,36 @@
 
 from tdaug.transforms.affine import RandomAffine, RandomPerspective, RandomRotation
 from tdaug.transforms.base import Transform
+from tdaug.transforms.blurs import (
+    BoxBlur,
+    GaussianBlur,
+    MedianBlur,
+    MotionBlur,
+    RandomAdjustSharpness,
+    Sharpen,
+)
+from tdaug.transforms.channels import (
+    RGB,
+    HueSaturationValue,
+    RandomChannelPermutation,
+    RandomGrayscale,
+    RandomPhotometricDistort,
+    RGBShift,
+)
 from tdaug.transforms.colour import ColorJitter, Grayscale
 from tdaug.transforms.compose import (
     Compose,
-    Identity,
     RandomApply,
     RandomChoice,
     RandomOrder,
     SomeOf,
 )
-from tdaug.transforms.conversions import Normalize, ToDtype, ToImage
+from tdaug.transforms.conversions import Normalize, ToDtype, ToImage, ToPILImage, ToPureTensor
 from tdaug.transforms.crops import CenterCrop, Crop, Pad, RandomCrop, RandomShift
+from tdaug.transforms.degradations import JPEG, GaussianNoise
 from tdaug.transforms.distortions import ElasticTransform, GridDistortion, OpticalDistortion
 from tdaug.transforms.flips import RandomHorizontalFlip, RandomRotate90, RandomVerticalFlip
+from tdaug.transforms.functions import Identity, Lambda
 from tdaug.transforms.guided_crops import (
     AtLeastOneBBoxRandomCrop,
     BBoxSafeRandomCrop,
@@ -29,7 +46,10 @@ from tdaug.transforms.objects import (
     SanitizeKeyPoints,
     SetClampingMode,
 )
+from tdaug.transforms.occlusions import CoarseDropout, RandomErasing, RandomShadow
 from tdaug.transforms.pads import Letterbox, PadIfNeeded, RandomZoomOut
+from tdaug.transforms.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from tdaug.transforms.reshaping import FiveCrop, TenCrop, UniformTemporalSubsample
 from tdaug.transforms.resizes import (
     RandomResize,
     RandomResizedCrop,
@@ -37,41 +57,80 @@ from tdaug.transforms.resizes import (
     Resize,
     ScaleJitter,
 )
+from tdaug.transforms.tones import (
+    CLAHE,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGamma,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
+from tdaug.transforms.whitening import LinearTransformation
 
 __all__ = [
+    "CLAHE",
+    "JPEG",
+    "RGB",
     "AtLeastOneBBoxRandomCrop",
+    "AugMix",
+    "AutoAugment",
     "BBoxSafeRandomCrop",
+    "BoxBlur",
     "CenterCrop",
     "ClampBoundingBoxes",
     "ClampKeyPoints",
     "ClassBalancedCrop",
+    "CoarseDropout",
     "ColorJitter",
     "Compose",
     "ConvertBoundingBoxFormat",
     "Crop",
     "ElasticTransform",
+    "FiveCrop",
+    "GaussianBlur",
+    "GaussianNoise",
     "Grayscale",
     "GridDistortion",
+    "HueSaturationValue",
     "Identity",
+    "Lambda",
     "Letterbox",
+    "LinearTransformation",
+    "MedianBlur",
+    "MotionBlur",
     "Normalize",
     "OpticalDistortion",
     "Pad",
     "PadIfNeeded",
+    "RGBShift",
+    "RandAugment",
+    "RandomAdjustSharpness",
     "RandomAffine",
     "RandomApply",
+    "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGamma",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
     "RandomIoUCrop",
     "RandomOrder",
     "RandomPerspective",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
     "RandomRotate90",
     "RandomRotation",
+    "RandomShadow",
     "RandomShift",
     "RandomShortestSize",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
@@ -79,8 +138,14 @@ __all__ = [
     "SanitizeKeyPoints",
     "ScaleJitter",
     "SetClampingMode",
+    "Sharpen",
     "SomeOf",
+    "TenCrop",
     "ToDtype",
     "ToImage",
+    "ToPILImage",
+    "ToPureTensor",
     "Transform",
+    "TrivialAugmentWide",
+    "UniformTemporalSubsample",
 ]

@@ -9,7 +9,8 @@ import torch
 
 from tdaug import formulas, memory
 from tdaug.engines.cpu import copy, resize, rows, warp
-from tdaug.engines.cpu.filters import apply_filter
+from tdaug.engines.cpu.filters import IN_PLACE, apply_filter
+from tdaug.engines.cpu.filters.whole import blend
 from tdaug.engines.cpu.picking import pick, within_frames
 from tdaug.engines.cpu.rows import Program
 from tdaug.engines.cpu.simd import F32, Compiled
@@ -22,10 +23,11 @@ from tdaug.engines.cpu.views import (
     view_of,
 )
 from tdaug.fuse import Frame, General, Pass, Rect, Resample, Upright
-from tdaug.fuse.passes import lower
+from tdaug.fuse.passes import fuse_image, lower
 from tdaug.fuse.upright import UprightRun
 from tdaug.ops import Channels, Colour, Fill, Filter
 from tdaug.ops.colour import WHITE
+from tdaug.ops.paints import Blend
 
 Producer = tuple[Compiled, Sequence[float], object]
 """A kernel that feeds a program, its arguments, and whatever they point into."""
@@ -34,21 +36,49 @@ _STREAM_FROM = 1 << 19
 """A result of this many bytes would only push the source and the interpreter out of the cache."""
 
 
-def render(image: torch.Tensor, passes: Sequence[Pass | Filter], out: torch.Tensor) -> None:
+def render(
+    image: torch.Tensor, passes: Sequence[Pass | Filter], out: torch.Tensor, frame: int = 0
+) -> None:
     """Transform a ``[..., C, H, W]`` image into ``out``, which is planar or interleaved."""
     if image.dim() > 3:
-        for frame in product(*map(range, image.size()[:-3])):
-            render(image[frame], passes, out[frame])
+        for frame, at in enumerate(product(*map(range, image.size()[:-3]))):
+            render(image[at], passes, out[at], frame)
         return
-    for each in passes:
+    given, last = image, len(passes) - 1
+    while last and isinstance(passes[last], IN_PLACE) and out.is_contiguous():
+        last -= 1
+    for i, each in enumerate(passes):
         if isinstance(each, Filter):
-            image = apply_filter(each, image)
-            if each is passes[-1]:
-                _run(image, lower(None, [], image.size(0), image.dtype), out)
-        elif each is passes[-1]:
-            _run(image, each, out, final=True)
+            if i >= last and out.is_contiguous():
+                target = out
+            elif isinstance(each, IN_PLACE) and image is not given:
+                target = image
+            else:
+                target = memory.empty(image.size(), image.dtype)
+            if isinstance(each, Blend):
+                _blend(each, image, target, frame)
+            else:
+                apply_filter(each, image, target, frame)
+            image = target
+        elif i == last:
+            _run(image, each, out, final=i == len(passes) - 1)
+            image = out
         else:
             image = _ran(image, each)
+    if image is not out:
+        _run(image, lower(None, [], image.size(0), image.dtype), out)
+
+
+def _blend(op: Blend, planes: torch.Tensor, out: torch.Tensor, frame: int) -> None:
+    channels, height, width = planes.size()
+    planes = (
+        planes if planes.is_contiguous() else _ran(planes, lower(None, [], channels, out.dtype))
+    )
+    versions = [torch.empty_like(planes) if chain else planes for chain in op.chains]
+    for chain, version in zip(op.chains, versions, strict=True):
+        if chain:
+            render(planes, fuse_image(chain, (height, width), channels, out.dtype), version, frame)
+    blend(versions, op.weights, out)
 
 
 def _ran(planes: torch.Tensor, each: Pass) -> torch.Tensor:

@@ -21,6 +21,7 @@ from tdaug.engines.cpu.simd.memory import (
     stream,
     transpose,
 )
+from tdaug.engines.cpu.simd.tables import look_up
 from tdaug.engines.cpu.simd.values import F32, F64, I32, I64, U8, U16, Kind, Value, constant, iota
 
 __all__ = [
@@ -50,6 +51,7 @@ __all__ = [
     "kernel",
     "load",
     "load_every",
+    "look_up",
     "loop",
     "prefetch",
     "step",

@@ -151,6 +151,7 @@ def _fingerprint() -> str:
         "formulas.py",
         "interpolation.py",
         "geometry.py",
+        "filtering/*.py",
         "fuse/*.py",
         "engines/cpu/**/*.py",
     ):

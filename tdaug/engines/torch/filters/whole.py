@@ -1,0 +1,52 @@
+"""Filters that take the frame as a whole."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from tdaug.engines.torch.filters.batching import by_group, per_sample, stored, widened
+from tdaug.engines.torch.filters.histograms import straight_through
+from tdaug.filtering import levels
+from tdaug.ops.filters import Jpeg, Projection
+from tdaug.ops.paints import Blend
+
+
+def jpeg(ops: Sequence[Jpeg], images: Tensor) -> Tensor:
+    """The codec runs on the host, a frame at a time. Gradients pass straight through."""
+    clips = levels.to_levels(images).cpu()
+    frames = [
+        levels.jpeg_round_trip(frame, op.quality)
+        for op, clip in zip(ops, clips, strict=True)
+        for frame in clip
+    ]
+    decoded = torch.stack(frames).view(images.size()).to(images.device)
+    return straight_through(levels.from_levels(decoded, images.dtype), images)
+
+
+def project(ops: Sequence[Projection], images: Tensor) -> Tensor:
+    return by_group(id, _project, ops, images)
+
+
+def _project(ops: Sequence[Projection], images: Tensor) -> Tensor:
+    x = widened(images).flatten(2)
+    mean, matrix = (each.to(x, non_blocking=not x.is_cpu) for each in (ops[0].mean, ops[0].matrix))
+    return ((x - mean) @ matrix).view(images.size()).to(images.dtype)
+
+
+def blend(ops: Sequence[Blend], images: Tensor) -> Tensor:
+    return by_group(lambda op: len(op.chains), _blend, ops, images)
+
+
+def _blend(ops: Sequence[Blend], images: Tensor) -> Tensor:
+    from tdaug.engines.torch.reference import render  # which in turn applies filters
+
+    terms = []
+    for i in range(len(ops[0].chains)):
+        x = widened(
+            torch.stack(
+                [render(image, op.chains[i]) for op, image in zip(ops, images, strict=True)]
+            )
+        )
+        terms.append(x * per_sample([op.weights[i] for op in ops], x))
+    return stored(sum(terms[1:], terms[0]), images.dtype)

@@ -1,0 +1,1 @@
+"""The parts of filters that both engines need."""
