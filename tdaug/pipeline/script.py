@@ -42,17 +42,18 @@ class Dice(NamedTuple):
 class Run:
     """Steps that will be drawn in order and fused."""
 
-    __slots__ = ("needs", "options", "steps")
+    __slots__ = ("is_shared", "needs", "options", "steps")
 
     def __init__(self, options: Options) -> None:
         self.options, self.needs = options, Needs()
+        self.is_shared = False
         self.steps: list[tuple[Any, Rng]] = []
 
     def draw(self, scene: Scene) -> Stage:
         """Check the scene and draw each step's operations for it."""
         needs = self.needs
         scene.check(needs)
-        canvas = Canvas(scene)
+        canvas = Canvas(scene, self.is_shared)
         for step, rng in self.steps:
             ops = step.draw(canvas, rng)
             if step.effects is not None:
@@ -78,6 +79,11 @@ class Script:
         self._labels: list[str] = []
         self.parts: list[Run | Call] = []
 
+    @property
+    def dim_names(self) -> Sequence[str | None]:
+        """The names of the batch dims that the sample is an element of."""
+        return self._dice.names
+
     def _current(self) -> Options:
         return after_conversion(self.options) if self._converted else self.options
 
@@ -86,6 +92,7 @@ class Script:
         if free and sealed is not None and sealed is self.parts[-1]:
             return sealed
         self._run = Run(self._current())
+        self._run.is_shared = bool(self.options.share_dims) or "time" in self._dice.names
         self.parts.append(self._run)
         return self._run
 

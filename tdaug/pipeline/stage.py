@@ -1,6 +1,9 @@
 """A drawn run of operations, and how it is applied to one sample."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
 
 from tdaug.containers import plain, retype
 from tdaug.geometry import Size
@@ -54,7 +57,14 @@ class Stage:
             for edit in (op for op in self.ops if isinstance(op, Edit)):
                 edit = edit.bound(leaves, found, size)
                 for key in layout.scope:
-                    leaves[key], role = edit.apply(key, leaves[key], roles.get(key), size)
+                    leaf, role = edit.apply(key, leaves[key], roles.get(key), size)
+                    leaves[key] = _apart(leaf, scene.leaves[key])
                     if role is not None:
                         roles[key] = role
         return Content(leaves, nodes, roles)
+
+
+def _apart(new: Any, old: Any) -> Any:
+    """An edit's result, copied if it is the input's memory under another type."""
+    tensors = new is not old and isinstance(new, Tensor) and isinstance(old, Tensor)
+    return retype(new.clone(), new) if tensors and new.data_ptr() == old.data_ptr() else new

@@ -1,19 +1,20 @@
 """Transforms made of other transforms."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Real
+from typing import Any
 
 from tdaug.keys import Key, canonical
-from tdaug.ops import Effect, Op
-from tdaug.pipeline.canvas import Canvas
+from tdaug.pipeline.explaining import Explanation
 from tdaug.pipeline.options import DEFAULT, SETTINGS, Backend, Options
 from tdaug.pipeline.script import Script
-from tdaug.rng import Rng
+from tdaug.rng import Rng, Seed
 from tdaug.roles import Role, checked
 from tdaug.transforms.arguments import Arguments, FrozenDict
-from tdaug.transforms.base import Combinator, Step, Transform, unfold_each
+from tdaug.transforms.base import Combinator, Step, unfold_each
+from tdaug.transforms.reshaping import Cut, call_in_halves, cuts_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +69,27 @@ class Compose(Combinator):
             keys = (tuple(self.keys),) if self.keys else ()
             roles = {**self.options.roles, **(self.roles or {})}
             self._set(is_scope=is_scope, options=Options(roles, keys, share_dims, **settings))
+        self._set(cuts=tuple(self._cuts()))
+
+    def _cuts(self) -> Iterator[Cut]:
+        for i, step in enumerate(self.transforms):
+            before, after = self.transforms[:i], self.transforms[i + 1 :]
+            for at, head, tails in cuts_of(step):
+                # The head resolves the roles, and the samples then carry them to the tails.
+                steps, roles = (*before, *filter(None, [head])), self.options.roles or None
+                rests = (replace(self, transforms=(tail, *after), roles=None) for tail in tails)
+                yield Cut(at, replace(self, transforms=steps, roles=roles), tuple(rests))
+
+    def __call__(self, *given: Any, seed: Seed | None = None) -> Any:
+        if self.cuts:
+            return call_in_halves(self, given, seed)
+        return super().__call__(*given, seed=seed)
+
+    def explain(self, sample: Any, seed: Seed = 0) -> Explanation:
+        """With a ``FiveCrop`` or a ``TenCrop``, it speaks of the first crop."""
+        cut = next((cut for cut in self.cuts if cut.step.reshapes(())), None)
+        whole = self if cut is None else Compose([cut.head, cut.tails[0]])
+        return super().explain(sample, seed) if whole is self else whole.explain(sample, seed)
 
     def unfold(self, script: Script) -> None:
         if self.is_scope:
@@ -85,8 +107,17 @@ class Compose(Combinator):
         return f"Compose({list(self.transforms)!r}{options})"
 
 
+class ByChance(Combinator):
+    """Base of the combinators whose steps differ from one sample to the next."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(cut.step.reshapes(()) for step in self.transforms for cut in cuts_of(step)):
+            Arguments(self).refuse("transforms", "free of FiveCrop and TenCrop, which add a dim")
+
+
 @dataclass(frozen=True)
-class RandomApply(Combinator):
+class RandomApply(ByChance):
     """Apply all of ``transforms`` with probability ``p``, and otherwise none."""
 
     transforms: Sequence[Step]
@@ -101,7 +132,7 @@ class RandomApply(Combinator):
 
 
 @dataclass(frozen=True)
-class RandomChoice(Combinator):
+class RandomChoice(ByChance):
     """Apply one of ``transforms``. ``p`` is a weight for each, and they need not sum to one."""
 
     transforms: Sequence[Step]
@@ -116,7 +147,7 @@ class RandomChoice(Combinator):
 
 
 @dataclass(frozen=True)
-class RandomOrder(Combinator):
+class RandomOrder(ByChance):
     """Apply all of ``transforms``, in a random order."""
 
     transforms: Sequence[Step]
@@ -126,7 +157,7 @@ class RandomOrder(Combinator):
 
 
 @dataclass(frozen=True)
-class SomeOf(Combinator):
+class SomeOf(ByChance):
     """With probability ``p``, pick ``n`` of ``transforms`` and apply them in the listed order.
 
     ``n`` is a count or a (least, most) pair. With ``replace``, one can be picked several times.
@@ -169,13 +200,3 @@ def _weights(owner: Combinator, name: str) -> tuple[float, ...]:
     if not any(weights):
         check.refuse(name, "above zero for some transform")
     return check.store(name, weights)
-
-
-@dataclass(frozen=True)
-class Identity(Transform):
-    """Do nothing, as one of the options of a ``RandomChoice``."""
-
-    effects = Effect.NONE
-
-    def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
-        return []

@@ -8,8 +8,9 @@ import torch
 
 from tdaug.ops import Cast, Effect, Op, Standardise
 from tdaug.ops.colour import WHITE
-from tdaug.ops.edits import CastAnnotations, MarkImages
+from tdaug.ops.edits import PICTURE_MODES, CastAnnotations, MarkImages, ToPictures, Untype
 from tdaug.pipeline.canvas import Canvas
+from tdaug.pipeline.script import Script
 from tdaug.rng import Rng
 from tdaug.transforms.arguments import Arguments
 from tdaug.transforms.base import Transform
@@ -49,6 +50,11 @@ class ToDtype(Transform):
             ops.append(CastAnnotations(kinds))
         self._set(_ops=ops, effects=Effect.NONE if image is None else Effect.CONVERTS)
 
+    def unfold(self, script: Script) -> None:
+        script.step(self)
+        if self._ops and type(self._ops[-1]) is CastAnnotations:
+            script.seal()  # or a later move would round boxes to their old dtype
+
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
         return self._ops
 
@@ -74,3 +80,37 @@ class Normalize(Transform):
 
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
         return self._ops
+
+
+@dataclass(frozen=True)
+class ToPureTensor(Transform):
+    """Make every tv_tensor a plain tensor. The sample's roles keep what the types said."""
+
+    effects = Effect.NONE
+
+    def unfold(self, script: Script) -> None:
+        script.step(self)
+        script.boxes_converted()
+
+    def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
+        return [Untype()]
+
+
+@dataclass(frozen=True)
+class ToPILImage(Transform):
+    """Make every image a Pillow image. Floats in 0..1 become bytes, unless ``mode`` is ``"F"``."""
+
+    mode: str | None = None
+
+    effects = Effect.CONVERTS
+
+    def __post_init__(self) -> None:
+        modes = [mode for each in PICTURE_MODES.values() for mode in each]
+        Arguments(self).choice("mode", (None, *modes))
+
+    def unfold(self, script: Script) -> None:
+        script.step(self)
+        script.split()
+
+    def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
+        return [ToPictures(self.mode)]
