@@ -16,6 +16,7 @@ from torchvision import tv_tensors
 
 from tdaug import limits
 from tdaug.errors import DataError
+from tdaug.geometry import Matrix
 from tdaug.images import to_image, to_mask
 
 Bytes = bytes | bytearray | memoryview
@@ -82,7 +83,7 @@ class ImageFile:
 
     def image(self, *, rgb: bool = True) -> tv_tensors.Image:
         with self._blamed():
-            if self._is_plain_jpeg():
+            if self.is_plain_jpeg:
                 pixels = self._jpeg(rgb)
             elif self._deep:
                 pixels = self._deep_colour()
@@ -91,6 +92,16 @@ class ImageFile:
                 if self._picture.mode == "I" and self._picture.format in ("PNG", "PPM"):
                     pixels = pixels.astype(np.uint16)  # Pillow widens these 16-bit files
             return to_image(self._upright(pixels), rgb=rgb)
+
+    def reduced(self, factor: int) -> tuple[tv_tensors.Image, Matrix]:
+        """A plain JPEG in RGB at 1/2, 1/4 or 1/8 of its size, and the map back to its full size."""
+        with self._blamed():
+            pixels = self._upright(self._jpeg(True, factor))
+        # The stored image's last pixels may be partial ones, and a turn can put them first.
+        (height, width), (_, rows, columns) = self.size, self._turn
+        left = width - factor * pixels.shape[1] if columns < 0 else 0
+        top = height - factor * pixels.shape[0] if rows < 0 else 0
+        return to_image(pixels), Matrix.scale(factor, factor).then(Matrix.shift(left, top))
 
     def mask(self, *, panoptic: bool = False) -> tv_tensors.Mask:
         with self._blamed():
@@ -112,7 +123,8 @@ class ImageFile:
         except Exception as error:  # decoders report damage under many exception types
             raise DataError(f"{self.name} cannot be read: {error}") from error
 
-    def _is_plain_jpeg(self) -> bool:
+    @property
+    def is_plain_jpeg(self) -> bool:
         return self._picture.format in ("JPEG", "MPO") and self._picture.mode in ("RGB", "L")
 
     def _has_deep_colour(self) -> bool:
@@ -128,12 +140,13 @@ class ImageFile:
             return isinstance(decoder, tuple) and decoder[-1] > 255
         return picture.format == "JPEG2000"
 
-    def _jpeg(self, rgb: bool) -> np.ndarray:
+    def _jpeg(self, rgb: bool, factor: int = 1) -> np.ndarray:
         import cv2
 
         grey = not rgb and self._picture.mode == "L"
         channels = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
-        return self._opencv(channels | cv2.IMREAD_IGNORE_ORIENTATION)
+        scale = getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{factor}") if factor > 1 else 0
+        return self._opencv(channels | scale | cv2.IMREAD_IGNORE_ORIENTATION)
 
     def _deep_colour(self) -> np.ndarray:
         import cv2

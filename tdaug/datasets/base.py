@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import torch.utils.data
 
 from tdaug.containers import Sample
 from tdaug.datasets import seeding
-from tdaug.datasets.seeding import Seed, Transform
+from tdaug.datasets.seeding import SeedKey, Transform
 from tdaug.epoch import Epoch, SharedArray
+from tdaug.rng import Seed, key_of
 
 _PEEKS = 4
 """This many samples served again, with no epoch set, count as a second pass. Fewer are a look."""
@@ -31,7 +32,7 @@ class Dataset(torch.utils.data.Dataset[Sample], ABC):
         self,
         length: int,
         transform: Transform | None = None,
-        seed: int | Sequence[int] | None = None,
+        seed: Seed | None = None,
         classes: Mapping[int, str] | None = None,
     ) -> None:
         if transform is not None and not callable(transform):
@@ -40,7 +41,7 @@ class Dataset(torch.utils.data.Dataset[Sample], ABC):
                 "Put a list of steps in ta.Compose."
             )
         self.transform = transform
-        self.seed = None if seed is None else seeding.as_seed(seed)
+        self.seed = None if seed is None else key_of(seed)
         self.classes = dict(classes or {})
         self._length = length
         self._epoch = Epoch()
@@ -72,10 +73,10 @@ class Dataset(torch.utils.data.Dataset[Sample], ABC):
             return self.read(index)
         seed = None
         if self.seed is not None:
-            seed = (*seeding.as_seed(self.seed), self._epoch.value, index)
+            seed = (*key_of(self.seed), self._epoch.value, index)
         return self.transformed(index, self.transform, seed)
 
-    def transformed(self, index: int, transform: Transform, seed: Seed | None) -> Any:
+    def transformed(self, index: int, transform: Transform, seed: SeedKey | None) -> Any:
         """``transform`` applied to ``read(index)``, which a subclass may do more cheaply."""
         return seeding.apply(transform, self.read(index), seed)
 

@@ -20,6 +20,7 @@ from tdaug.datasets.seeding import Transform
 from tdaug.errors import DataError
 from tdaug.keys import Key
 from tdaug.reading import ImageFile
+from tdaug.rng import Seed
 
 Record = dict[str, Any]
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class Coco(FileDataset):
         keypoints: bool = False,
         transform: Transform | None = None,
         *,
-        seed: int | Sequence[int] | None = None,
+        seed: Seed | None = None,
         contiguous: bool = False,
         exif: bool = True,
     ) -> None:

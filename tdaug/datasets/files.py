@@ -1,5 +1,6 @@
 """What datasets of annotated image files share."""
 
+import math
 import os
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,15 +11,21 @@ import numpy as np
 import torch
 from torchvision import tv_tensors
 
-from tdaug.containers import Sample
+from tdaug.containers import Sample, assemble, flatten
+from tdaug.datasets import seeding
 from tdaug.datasets.base import Dataset
 from tdaug.datasets.ragged import Strings
-from tdaug.datasets.seeding import Transform
+from tdaug.datasets.seeding import SeedKey, Transform
 from tdaug.errors import DataError
 from tdaug.keys import Key
+from tdaug.pipeline.undecoded import Undecoded, decoded
 from tdaug.reading import ImageFile
+from tdaug.rng import Seed
 from tdaug.roles import Role
+from tdaug.transforms import base
 
+_LARGE = 2**20
+"""Below this many pixels, decoding at a smaller scale saves little."""
 _IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".avif"),
     *(".tif", ".tiff", ".bmp", ".gif", ".jp2", ".ppm", ".pgm"),
@@ -30,12 +37,14 @@ class FileDataset(Dataset):
 
     files: Strings
     """The path of each sample's image."""
+    reduced_decoding = True
+    """Whether a large JPEG is decoded at a smaller scale when the transform shrinks it anyway."""
 
     def __init__(
         self,
         files: Iterable[str],
         transform: Transform | None,
-        seed: int | Sequence[int] | None,
+        seed: Seed | None,
         classes: Mapping[int, str],
         roles: Mapping[Key, Role] | None = None,
         exif: bool = True,
@@ -50,9 +59,29 @@ class FileDataset(Dataset):
         """Every leaf but the image, in memory of its own."""
 
     def read(self, index: int) -> Sample:
+        return self._sample(index, deferring=False)
+
+    def transformed(self, index: int, transform: Transform, seed: SeedKey | None) -> Any:
+        if not (self.reduced_decoding and _can_defer(transform)):
+            return super().transformed(index, transform, seed)
+        result = seeding.apply(transform, self._sample(index, deferring=True), seed)
+        if type(image := result.get("image", None)) is Undecoded:  # no step was meant for it
+            leaves, nodes = flatten(result)
+            return assemble({**leaves, "image": decoded(image)}, nodes, dict(result.roles))
+        return result
+
+    def _sample(self, index: int, deferring: bool) -> Sample:
         file = ImageFile(self.files[index], exif=self._exif)
         annotations = self.annotations(index, file)
-        return Sample({"image": file.image(), **annotations}, [], roles=self._roles)
+        defer = deferring and file.is_plain_jpeg and math.prod(file.size) >= _LARGE
+        image = Undecoded.of(file) if defer else file.image()
+        return assemble({"image": image, **annotations}, {}, self._roles)
+
+
+def _can_defer(transform: Transform) -> bool:
+    """Whether only our own pipeline will see the image, and will take it for an image."""
+    own = type(transform).__call__ is base.Transform.__call__
+    return own and "image" not in transform.options.roles  # type: ignore[attr-defined]
 
 
 def check_size(file: ImageFile, stated: Sequence[int], stated_in: str) -> None:

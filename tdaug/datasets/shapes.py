@@ -2,7 +2,7 @@
 
 import colorsys
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from tdaug.datasets.base import Dataset
 from tdaug.datasets.files import boxes_on
 from tdaug.datasets.seeding import Transform
 from tdaug.images import to_image
+from tdaug.rng import Seed
 
 Range = tuple[float, float]
 Distance = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -96,7 +97,7 @@ class Shapes(Dataset):
         brightness: Range = (0.9, 1),
         scene_seed: int = 0,
         transform: Transform | None = None,
-        seed: int | Sequence[int] | None = None,
+        seed: Seed | None = None,
     ) -> None:
         height, width = (size, size) if isinstance(size, int) else size
         if length < 0 or min(height, width) < 8 or height * width > limits.MAX_PIXELS:
@@ -166,7 +167,7 @@ class Shapes(Dataset):
     def _discs(self, rng: np.random.Generator, count: int, shrink: float) -> list[Any]:
         """Up to ``count`` circles that lie inside the scene and clear of each other."""
         height, width = self.size
-        radii = rng.uniform(*self.scale, count) * shrink * min(self.size) / 2
+        radii = rng.uniform(*self.scale, size=count) * shrink * min(self.size) / 2
         discs: list[tuple[float, float, float]] = []
         for radius in sorted(np.maximum(radii, _SMALLEST_RADIUS).tolist(), reverse=True):
             for u, v in rng.random((_PLACEMENT_TRIES, 2)).tolist():
@@ -177,10 +178,10 @@ class Shapes(Dataset):
         return discs
 
 
-def _range(name: str, bounds: Any, lowest: float, highest: float) -> Any:
+def _range(name: str, bounds: Any, lowest: float, highest: float) -> tuple[Any, Any]:
     if np.shape(bounds) != (2,) or not lowest <= bounds[0] <= bounds[1] <= highest:
         raise ValueError(f"Shapes: {name} is (low, high) within {lowest}..{highest}, not {bounds}.")
-    return tuple(bounds)
+    return bounds[0], bounds[1]
 
 
 def _joints(figure: _Figure) -> list[tuple[float, float, float]]:

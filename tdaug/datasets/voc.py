@@ -25,6 +25,7 @@ from tdaug.datasets.seeding import Transform
 from tdaug.errors import DataError
 from tdaug.keys import Key
 from tdaug.reading import ImageFile
+from tdaug.rng import Seed
 
 _PASCAL = [
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat"),
@@ -56,7 +57,7 @@ class Voc(FileDataset):
         *,
         mask: bool = False,
         classes: Sequence[str] | dict[int, str] | None = None,
-        seed: int | Sequence[int] | None = None,
+        seed: Seed | None = None,
         exif: bool = True,
     ) -> None:
         folder = Path(os.path.abspath(root))

@@ -9,14 +9,16 @@ import PIL.Image
 import torch
 import torchvision.datasets as vision
 from tensordict import TensorDictBase
+from torch.utils.data import Subset
 from torchvision import tv_tensors
 
 from tdaug.containers import Sample
 from tdaug.datasets.base import Dataset
-from tdaug.datasets.files import FileDataset
+from tdaug.datasets.files import FileDataset, boxes_on
 from tdaug.datasets.seeding import Transform
 from tdaug.images import Picture, to_image, to_mask
 from tdaug.reading import ImageFile
+from tdaug.rng import Seed
 
 # Their targets are raw records until torchvision's own adapter makes typed boxes of them.
 _DETECTION = (vision.CocoDetection, vision.VOCDetection, vision.Kitti, vision.WIDERFace)
@@ -32,7 +34,7 @@ def wrap(
     transform: Transform | None = None,
     *,
     keys: Sequence[str] | None = None,
-    seed: int | Sequence[int] | None = None,
+    seed: Seed | None = None,
 ) -> Dataset:
     """A torchvision dataset, or any other with a length and an index, as a dataset of Samples.
 
@@ -42,10 +44,7 @@ def wrap(
     """
     if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
         raise TypeError(f"wrap needs a length and an index, which {type(dataset).__name__} lacks.")
-    names = getattr(dataset, "classes", None)
-    classes = names if isinstance(names, Mapping) else {}
-    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
-        classes = dict(enumerate(names))
+    classes = classes_of(dataset)
     if (
         type(dataset) is vision.ImageFolder
         and dataset.loader is vision.folder.default_loader
@@ -53,8 +52,21 @@ def wrap(
     ):
         return _Folder(dataset.samples, transform, seed, classes)
     if isinstance(dataset, _DETECTION) and type(dataset).__module__.startswith(vision.__name__):
-        dataset = vision.wrap_dataset_for_transforms_v2(dataset)
+        return _Detection(
+            vision.wrap_dataset_for_transforms_v2(dataset), None, transform, seed, classes
+        )
     return _Wrapped(dataset, keys, transform, seed, classes)
+
+
+def classes_of(dataset: Any) -> dict[int, str]:
+    """The class names of any dataset that has them in ``classes``."""
+    if isinstance(dataset, Subset):
+        return classes_of(dataset.dataset)
+    names = getattr(dataset, "classes", None)
+    if isinstance(names, list | tuple):
+        names = dict(enumerate(names))
+    pairs = names.items() if isinstance(names, Mapping) else ()
+    return {label: name for label, name in pairs if type(label) is int and isinstance(name, str)}
 
 
 class _Folder(FileDataset):
@@ -62,7 +74,7 @@ class _Folder(FileDataset):
         self,
         samples: Sequence[tuple[str, int]],
         transform: Transform | None,
-        seed: int | Sequence[int] | None,
+        seed: Seed | None,
         classes: Mapping[int, str],
     ) -> None:
         self._labels = np.array([label for _, label in samples], np.int64)
@@ -78,7 +90,7 @@ class _Wrapped(Dataset):
         dataset: Any,
         keys: Sequence[str] | None,
         transform: Transform | None,
-        seed: int | Sequence[int] | None,
+        seed: Seed | None,
         classes: Mapping[int, str],
     ) -> None:
         self.dataset, self._keys = dataset, keys
@@ -91,6 +103,15 @@ class _Wrapped(Dataset):
         super().set_epoch(epoch)
         if set_inner_epoch := getattr(self.dataset, "set_epoch", None):
             set_inner_epoch(epoch)
+
+
+class _Detection(_Wrapped):
+    def read(self, index: int) -> Sample:
+        sample = super().read(index)
+        if "boxes" not in sample:  # torchvision leaves them out when there are none
+            sample["boxes"] = boxes_on(sample["image"].shape[-2:], np.zeros((0, 4)))
+            sample["labels"] = torch.zeros(0, dtype=torch.int64)
+        return sample
 
 
 def as_sample(item: Any, keys: Sequence[str] | None = None) -> Sample:

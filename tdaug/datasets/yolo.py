@@ -17,6 +17,7 @@ from tdaug.datasets.yolo_config import YoloConfig, label_file
 from tdaug.errors import DataError
 from tdaug.keys import Key
 from tdaug.reading import ImageFile
+from tdaug.rng import Seed
 
 Task = Literal["detect", "segment", "pose", "obb"]
 
@@ -40,7 +41,7 @@ class Yolo(FileDataset):
         task: Task = "detect",
         transform: Transform | None = None,
         *,
-        seed: int | Sequence[int] | None = None,
+        seed: Seed | None = None,
         exif: bool = True,
     ) -> None:
         if task not in get_args(Task):
