@@ -9,6 +9,7 @@ from tdaug.reading import read_image, read_mask
 from tdaug.rng import Rng
 from tdaug.store import load, save
 from tdaug.transforms import *  # noqa: F403
+from tdaug.viz import preview, show
 
 __all__ = [
     "Batch",
@@ -22,10 +23,12 @@ __all__ = [
     "datasets",
     "ops",
     "load",
+    "preview",
     "read_image",
     "read_mask",
     "roles",
     "save",
+    "show",
     "to_image",
     "to_mask",
 ]
