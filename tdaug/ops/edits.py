@@ -95,7 +95,7 @@ class ToPictures(Edit):
         if not modes or self.mode not in (None, *modes):
             raise RoleError(
                 f"{key!r}, of shape {tuple(leaf.size())} and {leaf.dtype}, cannot be a Pillow image"
-                f"{f' of mode {self.mode!r}' if self.mode else ''}. That takes one frame, of 1 to 4 "
+                f"{f' of mode {self.mode!r}' if self.mode else ''}. That takes a frame of 1 to 4 "
                 "channels, or of one for uint16 and for mode 'F'."
             )
         height, width, _ = pixels.size()

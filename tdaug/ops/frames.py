@@ -27,7 +27,7 @@ def evenly(length: int, count: int) -> list[int]:
 
 @dataclass(slots=True)
 class PickFrames(Edit):
-    """Keep ``count`` evenly spaced frames. The leaves in ``also`` have frames as their first dim."""
+    """Keep ``count`` evenly spaced frames. Leaves in ``also`` have frames as their first dim."""
 
     count: int
     also: tuple[Key, ...]
@@ -75,7 +75,7 @@ class PickFrames(Edit):
             ):
                 raise RoleError(
                     f"{key!r} has to have the {frames} frames of {video!r} in dim "
-                    f"{dims.get(key, 0)}. If it has none, leave it out with Compose(..., keys=[...])."
+                    f"{dims.get(key, 0)}. If it has none, leave it out by Compose(keys=)."
                 )
         return replace(self, dims=dims)
 
