@@ -22,6 +22,7 @@ import kornia.augmentation as K
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 JITTER = (0.4, 0.4, 0.4, 0.1)
 NUMPY_PEERS = {"AlbumentationsX": albumentations, "augrs-py": augrs}
+HWC = " (HWC)"
 KEYS = {"detect": ("image", "boxes", "labels"), "instance": ("image", "boxes", "labels", "masks")}
 
 
@@ -91,8 +92,20 @@ def as_arrays(sample: Any) -> dict[str, Any]:
 
 
 def to_chw(result: dict[str, Any]) -> torch.Tensor:
-    """A NumPy peer's image as the contiguous CHW tensor that every recipe ends in."""
-    return torch.from_numpy(np.ascontiguousarray(result["image"].transpose(2, 0, 1)))
+    """A NumPy peer's image, or frames, as the contiguous CHW tensor that every recipe ends in."""
+    if isinstance(image := result["image"], list):
+        return torch.stack([torch.from_numpy(frame).movedim(-1, 0) for frame in image])
+    return torch.from_numpy(np.ascontiguousarray(np.moveaxis(image, -1, -3)))
+
+
+def with_and_without_copy(
+    name: str, function: Callable[[Any], Any], inputs: list[Any]
+) -> dict[str, Callable[[], None]]:
+    """A NumPy peer that finishes the recipe, and the same one let off its last step."""
+    return {
+        name: over(lambda each: to_chw(function(each)), inputs),
+        name + HWC: over(function, inputs),
+    }
 
 
 def over(function: Callable[[Any], Any], inputs: list[Any]) -> Callable[[], None]:
@@ -100,6 +113,7 @@ def over(function: Callable[[Any], Any], inputs: list[Any]) -> Callable[[], None
         for each in inputs:
             function(each)
 
+    run.function, run.inputs = function, inputs
     return run
 
 
@@ -117,5 +131,5 @@ def contenders(recipe: str, samples: list[ta.Sample]) -> dict[str, Callable[[], 
         found["Kornia"] = over(lambda each: kornia(each["image"][None] / 255), dicts)
     for name, lib in NUMPY_PEERS.items():
         aug = numpy_pipeline(recipe, lib)
-        found[name] = over(lambda each, aug=aug: to_chw(aug(**each)), arrays)
+        found |= with_and_without_copy(name, lambda each, aug=aug: aug(**each), arrays)
     return found

@@ -18,6 +18,8 @@ from tdaug.viz.panel import Panel
 Classes = Mapping[int, str] | Sequence[str]
 Bones = Sequence[tuple[int, int]]
 
+_MOST_TAGS = 40
+"""With more objects than this, their names would hide them."""
 _HEAD = ((0, 1), (0, 2), (1, 3), (2, 4))
 _LIMBS = tuple((joint, joint + 2) for joint in (5, 6, 7, 8, 11, 12, 13, 14))
 _COCO_BONES = (*_HEAD, *_LIMBS, (5, 6), (11, 12), (5, 11), (6, 12))
@@ -93,7 +95,7 @@ class Marks:
         outlines = corners_of(boxes, format)
         for row, corners in enumerate(outlines):
             panel.line(corners[[0, 1, 2, 3, 0, 1]], self._colour(group, row))
-        for row, corners in enumerate(outlines):
+        for row, corners in enumerate(outlines if len(outlines) <= _MOST_TAGS else ()):
             label, score = self._field(group, "labels", row), self._field(group, "scores", row)
             words = [] if label is None else [self.name_of(label)]
             if words := words + ([] if score is None else [f"{score:.2f}"]):
