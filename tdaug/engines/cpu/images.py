@@ -74,7 +74,7 @@ def _blend(op: Blend, planes: torch.Tensor, out: torch.Tensor, frame: int) -> No
     planes = (
         planes if planes.is_contiguous() else _ran(planes, lower(None, [], channels, out.dtype))
     )
-    versions = [torch.empty_like(planes) if chain else planes for chain in op.chains]
+    versions = [memory.empty(out.size(), out.dtype) if chain else planes for chain in op.chains]
     for chain, version in zip(op.chains, versions, strict=True):
         if chain:
             render(planes, fuse_image(chain, (height, width), channels, out.dtype), version, frame)
