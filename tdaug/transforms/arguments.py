@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import PIL.Image
 import torch
@@ -21,7 +21,7 @@ SizeLike = int | Sequence[int]
 Span = float | Sequence[float]
 """A (low, high) pair, or one number that stands for a range around the neutral value."""
 FillLike = float | Sequence[float] | Mapping[Any, Any] | None
-InterpolationLike = str | InterpolationMode | int
+InterpolationLike: TypeAlias = str | InterpolationMode | int
 
 _PILLOW = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 _KINDS: dict[Any, str] = {
