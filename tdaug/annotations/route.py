@@ -51,6 +51,11 @@ class Route:
         return all(not isinstance(m, Displace) and m.matrix.is_affine for m in self.moves)
 
     @property
+    def has_mirrored_border(self) -> bool:
+        warps = (move for move in self.moves if not isinstance(move, Displace))
+        return any(warp.border in ("reflect", "symmetric") for warp in warps)
+
+    @property
     def mirrors(self) -> bool:
         warps = (move for move in self.moves if not isinstance(move, Displace))
         return sum(warp.matrix.determinant < 0 for warp in warps) % 2 == 1

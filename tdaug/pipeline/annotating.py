@@ -12,8 +12,8 @@ from tdaug.annotations.boxes import COLUMNS, Carried, carry, converted, pixel_un
 from tdaug.annotations.route import Route
 from tdaug.containers import retype
 from tdaug.errors import RoleError
-from tdaug.keys import Key, is_within, name_of
-from tdaug.ops import Move, Select, Warp
+from tdaug.keys import Key, name_of
+from tdaug.ops import Move, Select
 from tdaug.pipeline.layout import Group, role_hint
 from tdaug.pipeline.pixels import Allocate, Mover, allocate_alone, measure, take_rows
 from tdaug.pipeline.scene import Scene
@@ -36,10 +36,8 @@ class Annotator:
             leaves[key] = self.moved(key, None, allocate)
         for group in self.scene.layout.groups:
             count = self._move_group(group, selects, drops, leaves)
-            if drops and nodes.get(group.node):
-                for node, size in nodes.items():
-                    if is_within(node, group.node):
-                        nodes[node] = torch.Size((count, *size[1:]))
+            for node in group.tables if drops else ():
+                nodes[node] = torch.Size((count, *nodes[node][1:]))
 
     def boxes(self, key: Key) -> Carried:
         leaf, format = self.leaves[key], self.scene.box_format(key)
@@ -57,8 +55,14 @@ class Annotator:
             return upright(self.boxes(key).boxes, self.scene.box_format(key), unturned)
         return self._extents(group.masks[0]).boxes if group.masks else None
 
+    def _measure(self, key: Key, masks: Tensor) -> np.ndarray:
+        """Masks that have been moved with their batch's are here as their measures already."""
+        return masks.numpy()[:, :5] if key in self.scene.ready else measure(masks)
+
     def _extents(self, key: Key) -> Carried:
-        return carry(measure(self.leaves[key])[:, :4].astype(np.float64), "XYXY", self.route)
+        return carry(
+            self._measure(key, self.leaves[key])[:, :4].astype(np.float64), "XYXY", self.route
+        )
 
     def _outlines(self, group: Group) -> list[Carried]:
         """The boxes by which a group's objects are judged."""
@@ -94,12 +98,14 @@ class Annotator:
         areas = [key for key in group.fields if name_of(key) == "area"] if self.route.moves else []
         refits = self.scene.options.refit_boxes and bool(group.boxes)
         shown = None
+        if rows is None and masks is not None and (areas or refits):
+            self.scene.check_rows(group)
         if masks is not None and (rows is not None or areas or refits):
-            shown = measure(out[masks])
+            shown = self._measure(masks, out[masks])
             if rows is not None and not shown[:, 4].all():
                 # The box may survive a cut that leaves nothing of the object itself.
                 gone = (shown[:, 4] == 0) & carried[0].cut[rows]
-                gone[gone] = measure(take_rows(leaves[masks], rows[gone]))[:, 4] > 0
+                gone[gone] = self._measure(masks, take_rows(leaves[masks], rows[gone]))[:, 4] > 0
                 if gone.any():
                     left = (~gone).nonzero()[0]
                     rows, shown = rows[left], shown[left]
@@ -119,6 +125,9 @@ class Annotator:
             leaf = leaves[key]
             if key in areas and carried:
                 out[key] = self._area(key, rows, carried[0], masks, shown)
+            elif key in areas:  # skeletons alone have no outline to cut
+                grown = to_host(leaf) * abs(self.route.matrix.determinant)
+                out[key] = self._stored(key, grown if rows is None else grown[rows])
             elif isinstance(self.roles[key], roles.Intrinsics):
                 out[key] = self.moved(key, rows)
             elif rows is not None and isinstance(leaf, Tensor):
@@ -143,7 +152,7 @@ class Annotator:
             raise RoleError(f"{key!r} has no row for each object: {role_hint(key, 'Keep()')}.")
         growth = boxes.growth[picked]
         if masks is not None:
-            before = measure(self.leaves[masks])[picked, 4]
+            before = self._measure(masks, self.leaves[masks])[picked, 4]
             growth = np.where(before > 0, shown[:, 4] / before.clip(1), growth)
         return self._stored(key, (areas[picked].T * growth).T)
 
@@ -157,10 +166,10 @@ class Annotator:
     ) -> Tensor:
         """Some rows, or the whole, of a leaf that is not boxes, at the end of the moves."""
         leaf, role = self.leaves[key], self.roles[key]
-        if isinstance(role, roles.Mask):
-            return retype(self.mover.move(key, leaf, role.fill, True, rows, allocate), leaf)
-        if isinstance(role, roles.Depth):
-            return retype(self.mover.move(key, leaf, role.invalid, False, rows, allocate), leaf)
+        if (ready := self.scene.ready.get(key)) is not None:
+            return retype(ready if rows is None else take_rows(ready, rows), leaf)
+        if isinstance(role, roles.Mask | roles.Depth):
+            return retype(self.mover.move(key, leaf, *blank_of(role), rows, allocate), leaf)
         if isinstance(role, roles.Flow):
             return retype(self._flow(key, rows, allocate), leaf)
         values = self._points(key) if isinstance(role, roles.Keypoints) else self._intrinsics(key)
@@ -183,7 +192,7 @@ class Annotator:
 
     def _flow(self, key: Key, rows: np.ndarray | None, allocate: Allocate) -> Tensor:
         flow, route = self.leaves[key].as_subclass(Tensor), self.route
-        if any(isinstance(m, Warp) and m.border in ("reflect", "symmetric") for m in route.moves):
+        if route.has_mirrored_border:
             raise RoleError(
                 f"A mirrored border would point the vectors of {key!r} the wrong way. "
                 "Use padding_mode='constant' or 'edge'."
@@ -199,6 +208,13 @@ class Annotator:
             return flow.mul_(flow.new_tensor((a, e)).view(2, 1, 1))
         x, y = flow.unbind(-3)
         return torch.stack([a * x + b * y, d * x + e * y], -3)
+
+
+def blank_of(role: roles.Role) -> tuple[float, bool]:
+    """What new pixels get in a mask, a depth map or a flow, and whether it is a mask."""
+    if isinstance(role, roles.Mask):
+        return role.fill, True
+    return role.invalid if isinstance(role, roles.Depth) else 0, False
 
 
 def _refitted(boxes: np.ndarray, format: str, extents: np.ndarray) -> np.ndarray:

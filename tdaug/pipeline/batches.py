@@ -8,17 +8,16 @@ import torch
 from tensordict import LazyStackedTensorDict, TensorDictBase
 from torch import Tensor
 
-from tdaug.containers import assemble, flatten, members, restack, retype, untyped
+from tdaug.containers import assemble, columns, flatten, members, restack, retype, untyped
 from tdaug.keys import Key
-from tdaug.pipeline import threads
+from tdaug.pipeline import lockstep, threads
+from tdaug.pipeline.dense import run_dense
 from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Content, layout_of
 from tdaug.pipeline.options import DEFAULT
 from tdaug.pipeline.pixels import Allocate, allocate_alone
+from tdaug.pipeline.rounds import element
 from tdaug.pipeline.script import Dice
-
-_WORTH_A_THREAD = 100_000
-"""The fewest values in a sample for which threads gain more than they lose on the GIL."""
 
 
 class Shelf:
@@ -38,14 +37,6 @@ class Shelf:
             return slot if fits else allocate_alone(key, like, shape, dtype)
 
         return allocate
-
-    def stacked(self, key: Key, leaves: list[Tensor]) -> Tensor:
-        buffer = self._buffers.get(key)
-        if buffer is not None and buffer.size()[1:] == leaves[0].size():
-            step, start = buffer.stride(0) * buffer.element_size(), buffer.data_ptr()
-            if all(leaf.data_ptr() == start + i * step for i, leaf in enumerate(leaves)):
-                return buffer
-        return torch.stack(leaves)
 
 
 def content_of(sample: Any) -> Content:
@@ -68,35 +59,44 @@ def _indices(td: TensorDictBase) -> Any:
 
 
 def run_batch(transform: Any, td: TensorDictBase, key: tuple[int | str, ...]) -> Any:
+    is_lazy = isinstance(td, LazyStackedTensorDict)
+    if not is_lazy and 0 not in td.batch_size:
+        whole = run_dense(transform, td, key)
+        if whole is not None:
+            return whole
     jobs = jobs_of(transform, td, key)
     if not jobs:
-        return restack([], td) if isinstance(td, LazyStackedTensorDict) else _empty(td)
+        return restack([], td) if is_lazy else _empty(td)
+    results = run_jobs(jobs)
+    if not is_lazy:
+        with untyped():
+            if (dense := _dense(td, jobs, results)) is not None:
+                return dense
+    return restack([assemble(*result, device=td.device) for result in results], td)
+
+
+def run_jobs(jobs: list[Job]) -> list[Content]:
+    """The result of each job. Those of one key lie in one buffer, if they have one shape."""
+    if lockstep.suits(jobs):
+        return lockstep.run(jobs)
     shelf = Shelf(len(jobs))
 
     def work(i: int) -> Content:
-        try:
+        with element(i):
             return jobs[i].run(shelf.slot(i))
-        except Exception as error:
-            error.add_note(f"In element {i} of the batch.")
-            raise
 
     with untyped():
         leaves = jobs[0].content.leaves.values()
         values = sum(leaf.numel() for leaf in leaves if isinstance(leaf, Tensor) and leaf.is_cpu)
-    spread = values >= _WORTH_A_THREAD and not any(job.calls_out for job in jobs)
-    results = threads.each(work, len(jobs), torch.get_num_threads() if spread else 1)
-    if not isinstance(td, LazyStackedTensorDict):
-        with untyped():
-            if (dense := _dense(td, jobs, results, shelf)) is not None:
-                return dense
-    return restack([assemble(*result, device=td.device) for result in results], td)
+    alone = any(job.calls_out for job in jobs)
+    return threads.each(work, len(jobs), 1 if alone else threads.worth(values))
 
 
 def _empty(td: TensorDictBase) -> Any:
     return assemble(*content_of(td), td.batch_size, td.names, td.device)
 
 
-def _dense(td: TensorDictBase, jobs: list[Job], results: list[Content], shelf: Shelf) -> Any:
+def _dense(td: TensorDictBase, jobs: list[Job], results: list[Content]) -> Any:
     """The results as one dense Sample, or None if they hold objects or differ in form."""
     first, batch = results[0], td.batch_size
     if layout_of(first, DEFAULT).groups:
@@ -113,7 +113,8 @@ def _dense(td: TensorDictBase, jobs: list[Job], results: list[Content], shelf: S
         elif not isinstance(like, Tensor):
             leaves[key] = _folded(column, batch)
         elif len({(leaf.size(), leaf.element_size()) for leaf in column}) == 1:
-            leaves[key] = retype(shelf.stacked(key, column).view((*batch, *like.size())), like)
+            whole = columns.view_of(column, batch)
+            leaves[key] = retype(columns.stacked(column, batch) if whole is None else whole, like)
         else:
             return None
     nodes = {key: torch.Size((*batch, *size)) for key, size in first.nodes.items()}

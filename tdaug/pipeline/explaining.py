@@ -4,6 +4,7 @@ from typing import Any
 
 from tensordict import TensorDictBase, is_tensorclass
 
+from tdaug.annotations.route import Route
 from tdaug.containers import untyped
 from tdaug.errors import RoleError
 from tdaug.fuse import General, Pass
@@ -11,15 +12,18 @@ from tdaug.keys import ROOT
 from tdaug.ops import Filter
 from tdaug.pipeline.batches import content_of, jobs_of
 from tdaug.pipeline.calling import Call
+from tdaug.pipeline.canvas import split
 from tdaug.pipeline.fit import check_ops
+from tdaug.pipeline.hosting import small_keys
 from tdaug.pipeline.inputs import as_tensordict, loose_content
 from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Layout
-from tdaug.pipeline.pixels import allocate_alone, on_kernels, passes_for
+from tdaug.pipeline.pixels import allocate_alone, engine_for, passes_for
 from tdaug.pipeline.scene import Scene
 from tdaug.pipeline.script import Dice
 from tdaug.pipeline.stage import Stage
 from tdaug.rng import Seed, key_of
+from tdaug.roles import Flow, Mask
 
 
 class Explanation(str):
@@ -79,12 +83,27 @@ def _table(layout: Layout) -> list[str]:
 def _passes(stage: Stage, scene: Scene) -> list[str]:
     lines, ops = [], stage.pixel_ops()
     for key, image in scene.images.items():
-        if check_ops(key, image, ops)[3] or not on_kernels(key, image, stage.options):
-            lines += [f"  {key!r} (torch): {op!r}" for op in ops]
-        else:
-            passes = passes_for(image, ops, stage.options)
-            lines += [f"  {key!r} (cpu): {describe(each)}" for each in passes]
-    return lines
+        if key in scene.layout.undecoded:  # it will be on the CPU
+            image = image.new_empty((), device="cpu").expand(image.size())
+        engine = engine_for(key, image, stage.options, check_ops(key, image, ops)[3])
+        if engine == "reference":
+            lines += [f"  {key!r} (reference): {op!r}" for op in ops]
+            continue
+        for each in passes_for(image, ops, stage.options):
+            leaves = isinstance(each, Filter) and each.on_host and not image.is_cpu
+            lines.append(f"  {key!r} ({engine}): {describe(each)}{', through the host' * leaves}")
+    return lines + (_through_host(stage, scene) if stage.annotates else [])
+
+
+def _through_host(stage: Stage, scene: Scene) -> list[str]:
+    """The annotations on another device that the host has to see."""
+    layout, route = scene.layout, Route(split(stage.ops)[0], scene.size)
+    away = [key for key in layout.others if not scene.leaves[key].is_cpu]
+    flows = [key for key in away if isinstance(layout.roles[key], Flow) and not route.is_affine]
+    names = list(map(repr, small_keys(layout, scene.leaves) + flows))
+    masks = [key for group in layout.groups for key in group.masks if key in away]
+    names += [f"the extents of {key!r}" for key in masks if isinstance(layout.roles[key], Mask)]
+    return [f"  through the host: {', '.join(names)}"] if names else []
 
 
 def describe(each: Pass | Filter) -> str:

@@ -14,8 +14,13 @@ from tdaug.ops import Cast, Channels, Colour, Displace, Effect, Filter, Op, Stan
 from tdaug.pipeline.checks import after_normalize
 
 
-def check_ops(key: Key, image: Tensor, ops: Sequence[Op]) -> tuple[Size, int, torch.dtype, bool]:
-    """The size, channels and dtype after ``ops``, and whether any step is in float64."""
+def check_ops(
+    key: Key, image: Tensor, ops: Sequence[Op], in_range: set[Key] | None = None
+) -> tuple[Size, int, torch.dtype, bool]:
+    """The size, channels and dtype after ``ops``, and whether any step is in float64.
+
+    Calls that share ``in_range`` measure the values of a key once, as for a whole batch.
+    """
     channels, height, width = image.size()[-3:]
     size, dtype = (height, width), image.dtype
     doubles = dtype == torch.float64
@@ -61,7 +66,10 @@ def check_ops(key: Key, image: Tensor, ops: Sequence[Op]) -> tuple[Size, int, to
         if takes_unit and normalised and not isinstance(op, Cast):  # Normalize can be undone
             raise after_normalize(key, repr(op))
         if takes_unit and (unmeasured or unscaled):
-            _check_unit(key, image, op, unscaled)
+            if unscaled or in_range is None or key not in in_range:
+                _check_unit(key, image, op, unscaled)
+            if in_range is not None:
+                in_range.add(key)
             unmeasured = False
     return size, channels, dtype, doubles
 

@@ -17,7 +17,7 @@ from tdaug.pipeline.undecoded import decoded
 class Job:
     """Making a job makes its random choices among steps. Running it draws and applies them."""
 
-    __slots__ = ("content", "done", "parts")
+    __slots__ = ("_unmatched", "content", "done", "parts")
 
     def __init__(self, transform: Any, content: Content, dice: Dice) -> None:
         script = Script(dice, transform.options)
@@ -25,6 +25,7 @@ class Job:
         self.content = content
         self.parts = script.parts or [Run(script.options)]
         self.done: list[Stage | Call] = []
+        self._unmatched: set[Key] | None = None
 
     @property
     def calls_out(self) -> bool:
@@ -33,24 +34,31 @@ class Job:
 
     def run(self, allocate: Allocate = allocate_alone) -> Content:
         """The transformed sample. ``allocate`` gives the memory for the last part's pixels."""
-        given = content = self.content
-        unmatched: set[Key] | None = None
+        content = self.content
         for part in self.parts:
             if isinstance(part, Call):
-                content = content._replace(
-                    leaves={k: decoded(v) for k, v in content.leaves.items()}
-                )
-                content = part.apply(content, set(map(id, given.leaves.values())))
-                self.done.append(part)
+                content = self.called(part, content)
                 continue
             with untyped():
-                scene = Scene(content, part.options)
-                missing = scene.layout.unmatched
-                unmatched = missing if unmatched is None else unmatched & missing
-                last = part is self.parts[-1]
-                if unmatched and (last or not self.calls_out):  # a callable may yet add the key
-                    check_roles_match(unmatched, content.leaves)
+                scene = self.scene(part, content)
                 stage = part.draw(scene)
-                content = stage.apply(scene, allocate if last else allocate_alone)
+                content = stage.apply(scene, allocate if part is self.parts[-1] else allocate_alone)
             self.done.append(stage)
         return content
+
+    def called(self, call: Call, content: Content) -> Content:
+        content = content._replace(leaves={k: decoded(v) for k, v in content.leaves.items()})
+        content = call.apply(content, set(map(id, self.content.leaves.values())))
+        self.done.append(call)
+        return content
+
+    def scene(self, run: Run, content: Content) -> Scene:
+        """The sample as a run meets it. A key in ``roles=`` has to be there for some run."""
+        scene = Scene(content, run.options)
+        missing = scene.layout.unmatched
+        self._unmatched = missing = (
+            missing if self._unmatched is None else self._unmatched & missing
+        )
+        if missing and (run is self.parts[-1] or not self.calls_out):  # a callable may add the key
+            check_roles_match(missing, content.leaves)
+        return scene

@@ -1,7 +1,7 @@
 """Sends each leaf that has pixels to an engine, after checking that the operations fit it."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tdaug import memory
-from tdaug.engines.torch import reference
+from tdaug.engines.torch import batched, reference
 from tdaug.errors import RoleError
 from tdaug.fuse import Pass, Resample, fuse_image, fuse_moves
 from tdaug.geometry import Size
@@ -20,6 +20,7 @@ from tdaug.ops import (
     Move,
     Op,
 )
+from tdaug.pipeline.errands import alone
 from tdaug.pipeline.fit import check_fill, check_ops
 from tdaug.pipeline.options import Options
 
@@ -32,24 +33,35 @@ def allocate_alone(key: Key, like: Tensor, shape: tuple[int, ...], dtype: torch.
 
 
 @cache
-def _cpu() -> Any:
+def cpu_engine() -> Any:
     """The CPU engine, which brings numba with it, and so is imported on first use."""
     from tdaug.engines import cpu
 
     return cpu
 
 
+def suits_kernels(leaf: Tensor) -> bool:
+    return leaf.is_cpu and not (leaf.requires_grad and torch.is_grad_enabled())
+
+
 def on_kernels(key: Key, leaf: Tensor, options: Options) -> bool:
     """Whether the CPU engine takes this leaf."""
     if options.backend == "torch":
         return False
-    able = leaf.is_cpu and not (leaf.requires_grad and torch.is_grad_enabled())
+    able = suits_kernels(leaf)
     if not able and options.backend == "cpu":
         raise RoleError(
             f"backend='cpu' cannot take {key!r}, which is on another device or needs a gradient. "
             "Use backend='auto' or 'torch'."
         )
     return able
+
+
+def engine_for(key: Key, leaf: Tensor, options: Options, too_wide: bool = False) -> str:
+    """``"cpu"``, ``"torch"`` or ``"reference"``. The kernels compute in nothing ``too_wide``."""
+    if on_kernels(key, leaf, options) and not too_wide:
+        return "cpu"
+    return "reference" if options.backend == "torch" and not options.fuse else "torch"
 
 
 def render(
@@ -59,13 +71,16 @@ def render(
     """Transform a ``[..., C, H, W]`` image. If ``interleaved``, the result has C last."""
     *frames, channels, height, width = image.size()
     size, new_channels, dtype, doubles = check_ops(key, image, ops)
-    if doubles or not on_kernels(key, image, options):  # the kernels compute in float32
-        out = reference.render(image, ops)
+    if (engine := engine_for(key, image, options, doubles)) != "cpu":
+        if engine == "torch" and image.numel():
+            out = alone(batched.render, image, 3, passes_for(image, ops, options))
+        else:
+            out = reference.render(image, ops)
         return out.movedim(-3, -1).contiguous() if interleaved else out
     passes = fuse_image(ops, (height, width), channels, image.dtype, options.fuse)
     shape = (*frames, *size, new_channels) if interleaved else (*frames, new_channels, *size)
     out = allocate(key, image, shape, dtype)
-    _cpu().render(image, passes, out.movedim(-1, -3) if interleaved else out)
+    cpu_engine().render(image, passes, out.movedim(-1, -3) if interleaved else out)
     return out
 
 
@@ -73,6 +88,11 @@ def passes_for(image: Tensor, ops: Sequence[Op], options: Options) -> list[Pass 
     return fuse_image(
         ops, (image.size(-2), image.size(-1)), image.size(-3), image.dtype, options.fuse
     )
+
+
+def fill_rule(fill: float, is_mask: bool) -> Callable[[Fill], float]:
+    """What new pixels of a leaf get at a step. Only a mask takes the step's own fill."""
+    return lambda given: given.mask if is_mask and given.mask is not None else fill
 
 
 class Mover:
@@ -87,31 +107,35 @@ class Mover:
             self._resamples = fuse_moves(self.moves, self.size, self.options.fuse)
         return self._resamples
 
+    def fills(self, key: Key, leaf: Tensor, fill_of: Callable[[Fill], float]) -> set[float]:
+        """The values that new pixels may get, checked against the leaf's dtype."""
+        fills = {fill_of(move.fill) for move in self.moves}
+        for value in fills:
+            check_fill(key, value, leaf.dtype)
+        return fills
+
     def move(
         self, key: Key, leaf: Tensor, fill: float, is_mask: bool, rows: np.ndarray | None = None,
         allocate: Allocate = allocate_alone,
     ) -> Tensor:  # fmt: skip
-        """Move a ``[..., H, W]`` leaf, or some rows of it. Only a mask takes a step's own fill."""
-
-        def fill_of(given: Fill) -> float:
-            return given.mask if is_mask and given.mask is not None else fill
-
-        leaf = leaf.as_subclass(Tensor)
-        fills = {fill_of(move.fill) for move in self.moves}
-        for value in fills:
-            check_fill(key, value, leaf.dtype)
-        fast = self.moves and on_kernels(key, leaf, self.options) and leaf.element_size() <= 8
+        """Move a ``[..., H, W]`` leaf, or some rows of it."""
+        leaf, fill_of = leaf.as_subclass(Tensor), fill_rule(fill, is_mask)
+        fills = self.fills(key, leaf, fill_of)
+        engine = self.moves and engine_for(key, leaf, self.options, leaf.element_size() > 8)
+        fast = engine == "cpu"
         if fast and rows is not None and leaf.dim() == 3 and fills == {0}:
             picked = rows.tolist()
             for resample in self.resamples():
-                leaf, picked = _cpu().move_rows(leaf, picked, resample), range(len(picked))
+                leaf, picked = cpu_engine().move_rows(leaf, picked, resample), range(len(picked))
             return leaf
         if rows is not None:
             leaf = take_rows(leaf, rows)
+        if engine == "torch" and leaf.numel():
+            return alone(partial(batched.move, fill_of=fill_of), leaf, 2, self.resamples())
         if not fast:
             return reference.move(leaf, self.moves, fill_of)
         out = allocate(key, leaf, (*leaf.size()[:-2], *self.moves[-1].size), leaf.dtype)
-        _cpu().move(leaf, self.resamples(), fill_of, out)
+        cpu_engine().move(leaf, self.resamples(), fill_of, out)
         return out
 
 
@@ -125,4 +149,4 @@ def measure(masks: Tensor) -> np.ndarray:
     masks = masks.as_subclass(Tensor).detach()
     if masks.dim() > 3:
         masks = (masks != 0).flatten(1, -3).any(1)
-    return _cpu().measure(masks) if masks.is_cpu else reference.measure(masks).cpu().numpy()
+    return cpu_engine().measure(masks) if masks.is_cpu else reference.measure(masks).cpu().numpy()

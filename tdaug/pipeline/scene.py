@@ -8,6 +8,7 @@ from torch import Tensor
 from torchvision import tv_tensors
 
 from tdaug import roles
+from tdaug.annotations.arrays import to_host
 from tdaug.annotations.boxes import COLUMNS
 from tdaug.errors import RoleError
 from tdaug.geometry import Size
@@ -19,11 +20,16 @@ from tdaug.pipeline.checks import Needs, after_normalize, check_structure, undec
 from tdaug.pipeline.layout import Content, Group, layout_of, role_hint
 from tdaug.pipeline.options import Options
 
+_BOXES_ARE_ROWS = (
+    "One box is boxes[None]. For boxes that differ by frame, stack a sample for each frame and "
+    "name that dim 'time'"
+)
+
 
 class Scene:
     """A sample whose leaves have their roles. Subclass torch functions must be off around it."""
 
-    __slots__ = ("images", "layout", "leaves", "nodes", "options", "size")
+    __slots__ = ("images", "layout", "leaves", "nodes", "options", "ready", "size")
 
     def __init__(self, content: Content, options: Options) -> None:
         layout = layout_of(content, options)
@@ -34,6 +40,8 @@ class Scene:
         self.images: dict[Key, Tensor] = {}
         """Each image as a plain ``[..., C, H, W]`` view."""
         self.size: Size = (0, 0)
+        self.ready: dict[Key, Tensor] = {}
+        """New leaves that have been made already, with those of the rest of the batch."""
 
     def check(self, needs: Needs) -> None:
         """Refuse a sample that steps with these needs could get wrong, and find its canvas."""
@@ -62,12 +70,24 @@ class Scene:
             self._check_one_size(sizes)
         if effects & Effect.MOVES:
             for key in layout.suspects:
-                shape = leaves[key].size()
-                if self.size in (shape[-2:], shape[-3:-1]):
-                    raise undeclared(key, "has the image's height and width", "Mask()", needs)
+                self._check_suspect(key, needs)
         if effects & (Effect.DROPS | Effect.SELECTS):
             for group in layout.groups:
-                self._check_rows(group)
+                self.check_rows(group)
+
+    def _check_suspect(self, key: Key, needs: Needs) -> None:
+        leaf = self.leaves[key]
+        first = leaf[0] if isinstance(leaf, list | tuple) and leaf else leaf
+        shape = tuple(getattr(first, "shape", ()))
+        fits = self.size in (shape[-2:], shape[-3:-1])
+        if first is not leaf and (fits or isinstance(first, tv_tensors.TVTensor | PIL.Image.Image)):
+            raise RoleError(
+                f"{key!r} is a list of things on the canvas, and {needs.who(Effect.MOVES)} would "
+                "leave them behind. Stack them into one tensor, give each a key of its own, or "
+                f"declare {role_hint(key, 'Keep()')}."
+            )
+        if fits:
+            raise undeclared(key, "has the image's height and width", "Mask()", needs)
 
     def _channels_first(self, key: Key) -> Tensor:
         image = self.leaves[key].as_subclass(Tensor)
@@ -97,12 +117,17 @@ class Scene:
         if isinstance(role, roles.Boxes):
             format = self.box_format(key)
             if leaf.numel() and (len(shape) != 2 or shape[1] != COLUMNS[format]):
-                wanted = f"[N, {COLUMNS[format]}] for {format} boxes"
+                wanted = f"[N, {COLUMNS[format]}] for {format} boxes. {_BOXES_ARE_ROWS}"
+            elif role.normalized and leaf.numel():
+                _check_normalized(key, leaf)
         elif isinstance(role, roles.Keypoints):
             if shape[-1] not in (2, 3):
                 wanted = "[..., 2], or [..., 3] with visibility"
-            elif isinstance(role.flip, tuple) and shape[-2:-1] != (len(role.flip),):
-                wanted = f"[..., {len(role.flip)}, {shape[-1]}], a joint for each entry of flip="
+            elif isinstance(role.flip, tuple) and (
+                shape[-2:-1] != (len(role.flip),)
+                or (len(shape) == 2 and self.layout.findings[key].group is not None)
+            ):
+                wanted = f"[N, {len(role.flip)}, {shape[-1]}], a joint for each entry of flip="
         elif isinstance(role, roles.Intrinsics):
             wanted = (
                 None if shape[-2:] == (3, 3) and leaf.is_floating_point() else "float [..., 3, 3]"
@@ -149,7 +174,7 @@ class Scene:
             return 0  # BoundingBoxes([]) has shape [1, 0]
         return leaf.size(0) if leaf.dim() else -1
 
-    def _check_rows(self, group: Group) -> None:
+    def check_rows(self, group: Group) -> None:
         first, *rest = group.keys
         count = self.count(first)
         for key in rest:
@@ -159,6 +184,16 @@ class Scene:
                     "objects. Give other objects a nested node of their own, and declare what is "
                     f"not per-object: {role_hint(key, 'Keep()')}."
                 )
+
+
+def _check_normalized(key: Key, boxes: Tensor) -> None:
+    """A normalised box may overhang, but not by several canvases."""
+    measured = boxes.is_cpu and getattr(boxes, "clamping_mode", "soft") is not None
+    if not boxes.is_floating_point() or (measured and to_host(boxes)[:, :4].max() > 4):
+        raise RoleError(
+            f"{key!r} is declared normalized, but holds {boxes.dtype} values up to "
+            f"{boxes.max():g}, which look like pixels. Declare normalized=False."
+        )
 
 
 def _from_pictures(leaves: dict[Key, Any], found: dict[Key, roles.Role]) -> dict[Key, Any]:

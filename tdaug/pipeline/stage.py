@@ -30,8 +30,20 @@ class Stage:
     def pixel_ops(self) -> list[Op]:
         return [op for op in self.ops if not isinstance(op, Edit | Select)]
 
+    @property
+    def renders(self) -> bool:
+        return bool(self.needs.effects & ~(Effect.SELECTS | Effect.EDITS))
+
+    @property
+    def annotates(self) -> bool:
+        return bool(self.needs.effects & (Effect.MOVES | Effect.SELECTS))
+
     def apply(self, scene: Scene, allocate: Allocate) -> Content:
         """Transform a checked scene. Whatever the steps might have changed is a new tensor."""
+        return self.edited(scene, self.moved(scene, allocate))
+
+    def moved(self, scene: Scene, allocate: Allocate) -> Content:
+        """The scene after all but the edits."""
         layout, effects = scene.layout, self.needs.effects
         leaves, nodes, roles = scene.leaves.copy(), scene.nodes, layout.roles
         ops = self.pixel_ops()
@@ -39,29 +51,37 @@ class Stage:
         for key in layout.undecoded:
             leaves[key], shortcuts[key] = leaves[key].decode_for(ops)
             scene.images[key] = plain(leaves[key])
-        if effects & ~(Effect.SELECTS | Effect.EDITS):
+        if self.renders:
             for key, image in scene.images.items():
+                if key in scene.ready:
+                    leaves[key] = retype(scene.ready[key], leaves[key])
+                    continue
                 interleaved = roles[key].layout == "HWC"  # type: ignore[attr-defined]
                 out = render(
                     key, image, interleaved, shortcuts.get(key, ops), self.options, allocate
                 )
                 leaves[key] = retype(out, leaves[key])
-        if layout.others and effects & (Effect.MOVES | Effect.SELECTS):
+        if layout.others and self.annotates:
             moves, selects = split(self.ops)
             nodes, drops = nodes.copy(), bool(effects & (Effect.DROPS | Effect.SELECTS))
             Annotator(scene, moves).move_all(selects, drops, leaves, nodes, allocate)
-        if len(ops) < len(self.ops):
-            size = next((move.size for move in reversed(split(ops)[0])), scene.size)
-            roles = roles.copy()
-            found = {key: layout.findings[key] for key in layout.scope}
-            for edit in (op for op in self.ops if isinstance(op, Edit)):
-                edit = edit.bound(leaves, found, size)
-                for key in layout.scope:
-                    leaf, role = edit.apply(key, leaves[key], roles.get(key), size)
-                    leaves[key] = _apart(leaf, scene.leaves[key])
-                    if role is not None:
-                        roles[key] = role
-        return Content(leaves, nodes, roles)
+        return Content(leaves, nodes, layout.carried)
+
+    def edited(self, scene: Scene, moved: Content) -> Content:
+        edits = [op for op in self.ops if isinstance(op, Edit)]
+        if not edits:
+            return moved
+        layout, leaves, roles = scene.layout, moved.leaves, moved.roles.copy()
+        size = next((move.size for move in reversed(split(self.ops)[0])), scene.size)
+        found = {key: layout.findings[key] for key in layout.scope}
+        for edit in edits:
+            edit = edit.bound(leaves, found, size)
+            for key in layout.scope:
+                leaf, role = edit.apply(key, leaves[key], roles.get(key), size)
+                leaves[key] = _apart(leaf, scene.leaves[key])
+                if role is not None:
+                    roles[key] = role
+        return Content(leaves, moved.nodes, roles)
 
 
 def _apart(new: Any, old: Any) -> Any:

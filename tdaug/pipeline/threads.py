@@ -10,6 +10,9 @@ import torch
 
 T = TypeVar("T")
 
+_WORTH_A_THREAD = 100_000
+"""The fewest values in a sample for which threads gain more than they lose on the GIL."""
+
 
 @cache
 def _pool(helpers: int) -> ThreadPoolExecutor:
@@ -18,6 +21,11 @@ def _pool(helpers: int) -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
+
+
+def worth(values: int) -> int:
+    """How many threads to use for samples of this many values."""
+    return torch.get_num_threads() if values >= _WORTH_A_THREAD else 1
 
 
 def each(work: Callable[[int], T], count: int, threads: int) -> list[T]:

@@ -10,13 +10,12 @@ import torch
 import torch.nn.functional as F
 
 from tdaug import formulas
+from tdaug.engines.torch.elements import SIGNED
 from tdaug.engines.torch.filters import apply_filter
 from tdaug.fuse.upright import MILD
 from tdaug.geometry import EPSILON, Matrix, Size
 from tdaug.ops import Cast, Channels, Colour, Displace, Fill, Filter, Move, Op, Standardise, Warp
 from tdaug.ops.colour import WHITE
-
-_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 def render(image: torch.Tensor, ops: Sequence[Op]) -> torch.Tensor:
@@ -102,8 +101,8 @@ def _sources(op: Move, device: torch.device) -> tuple[torch.Tensor, torch.Tensor
 
 
 def _nearest(leaf: torch.Tensor, op: Move, fill: torch.Tensor) -> torch.Tensor:
-    if leaf.dtype in _SIGNED:  # torch cannot index these
-        signed = _SIGNED[leaf.dtype]
+    if leaf.dtype in SIGNED:  # torch cannot index these
+        signed = SIGNED[leaf.dtype]
         return _nearest(leaf.view(signed), op, fill.view(signed)).view(leaf.dtype)
     height, width = leaf.shape[-2:]
     x, y = ((at + EPSILON).floor().long() for at in _sources(op, leaf.device))

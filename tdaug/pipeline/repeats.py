@@ -1,0 +1,111 @@
+"""Spares a batch the draws that it has made before.
+
+A shift has 81 outcomes, and the frames of a clip share one. A draw depends on nothing but the
+answers of its random streams, so asking a new element's streams the same questions tells whether
+it would come out the same, at a fraction of the cost.
+"""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from tdaug.pipeline.script import Dice
+
+T = TypeVar("T")
+
+_PATIENCE = 48
+"""After this many draws with no repeat, looking for one is not worth its cost."""
+
+
+class Question(NamedTuple):
+    stream: int
+    source: tuple[Any, ...]
+    """The arguments of ``Dice.rng`` that make the stream."""
+    method: str
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+
+
+Heard = list[tuple[Question, Any]]
+
+
+class _Fork(NamedTuple):
+    question: Question
+    onward: dict[Any, Any]
+    """By answer, the next fork or the result."""
+
+
+class _WatchedRng:
+    def __init__(self, rng: Any, stream: int, source: tuple[Any, ...], heard: Heard) -> None:
+        self._watched = rng, stream, source, heard
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        rng, stream, source, heard = self._watched
+
+        def ask(*args: Any, **options: Any) -> Any:
+            answer = getattr(rng, method)(*args, **options)
+            named = {name: _kept(value) for name, value in options.items()}
+            question = Question(stream, source, method, tuple(map(_kept, args)), named)
+            heard.append((question, _kept(answer)))
+            return answer
+
+        return ask
+
+
+class _WatchedDice(Dice):
+    heard: Heard
+    streams = 0
+
+    def rng(self, *source: Any) -> Any:  # type: ignore[override]
+        self.streams += 1
+        return _WatchedRng(super().rng(*source), self.streams, source, self.heard)
+
+
+def _kept(value: Any) -> Any:
+    """A list may be changed after the call."""
+    return value.copy() if isinstance(value, list) else value
+
+
+def _key(answer: Any) -> Any:
+    if isinstance(answer, list):
+        return tuple(map(_key, answer))
+    return answer if isinstance(answer, int | float) else (id(answer),)
+
+
+class Repeats(Generic[T]):
+    """Calls ``draw`` only for dice whose answers are new."""
+
+    def __init__(self, draw: Callable[[Dice], T]) -> None:
+        self._draw, self._root = draw, _Fork(None, {})  # type: ignore[arg-type]
+        self._heard: list[Heard] = []  # which keeps alive the answers that are known by their ids
+        self._has_paid = False
+
+    def __call__(self, dice: Dice) -> T:
+        if not self._has_paid and len(self._heard) >= _PATIENCE:
+            return self._draw(dice)
+        found, streams = self._root.onward.get(None), {}
+        while type(found) is _Fork:
+            (stream, source, method, args, options), onward = found
+            if stream not in streams:
+                streams[stream] = dice.rng(*source)
+            answer = getattr(streams[stream], method)(*args, **options)
+            found = onward.get(answer if type(answer) is int else _key(answer))
+        if found is None:
+            return self._learnt(dice)
+        self._has_paid = True
+        return found
+
+    def _learnt(self, dice: Dice) -> T:
+        watched = _WatchedDice(*dice)
+        watched.heard = []
+        self._heard.append(watched.heard)
+        result, fork, key = self._draw(watched), self._root, None
+        for question, answer in watched.heard:
+            fork, key = fork.onward.setdefault(key, _Fork(question, {})), _key(answer)
+        fork.onward[key] = result
+        return result
+
+
+def is_pure(transform: Any) -> bool:
+    """Whether it is all ours. Someone else's ``draw`` may take its numbers from elsewhere."""
+    ours = type(transform).__module__.startswith("tdaug.transforms.")
+    return ours and all(map(is_pure, getattr(transform, "transforms", ())))
