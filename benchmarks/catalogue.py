@@ -35,7 +35,7 @@ def leaves_of(sample: Any, kind: str) -> dict[str, Any]:
         "uint8": lambda: image,
         "float": lambda: image / 255,
         "grey": lambda: image[1:2].contiguous(),
-        "tiny": lambda: (image[:, :16, :16] / 255).contiguous(),
+        "tiny": lambda: (image[:, :32, :32] / 255).contiguous(),
     }
     return {"image": tv_tensors.Image(forms[kind]())}
 
@@ -78,7 +78,9 @@ def measure(
     views = [] if timing.OURS in views else views  # then the step has nothing to do with pixels
     times = timing.race({name: recipes.over(*call) for name, call in calls.items()}, rounds)
     cells = [
-        timing.microseconds(times[name], len(inputs)) + "*" * (name in views) if name in times else ""
+        timing.microseconds(times[name], len(inputs)) + "*" * (name in views)
+        if name in times
+        else ""
         for name in columns
     ]
     working = set(times) - {timing.OURS, *views}
@@ -121,7 +123,9 @@ def main() -> None:
             mean = statistics.geometric_mean(kept.values())
             slow = ", ".join(name for name, ratio in kept.items() if ratio < least) or "none"
             shown = f"{mean:.2f}x" if peer == "torchvision" else timing.verdict(mean, 1.5)
-            print(f"Against {peer}: geometric mean {shown} over {len(kept)}. Under {least}x: {slow}.")
+            print(
+                f"Against {peer}: geometric mean {shown} over {len(kept)}. Under {least}x: {slow}."
+            )
     for name in sorted(set(ta.transforms.__all__) - {row.name for _, row in rows}):
         print(f"Not timed: {name}: {catalogue_rows.WITHOUT_ROWS.get(name, 'IT NEEDS A ROW')}.")
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from recipes import JITTER, MEAN, STD, K, albumentations as A, augrs, numpy_jitter
+from recipes import JITTER, MEAN, STD, K, augrs, numpy_jitter
+from recipes import albumentations as A
 from torchvision.transforms import v2
 
 import tdaug as ta
@@ -133,7 +134,7 @@ def photometric() -> list[Row]:
         row("RandAugment", k=K.auto.RandAugment(2, 9)),
         row("TrivialAugmentWide", k=K.auto.TrivialAugment()),
         row("AugMix"),
-        row("LinearTransformation", torch.eye(768), torch.zeros(768), inputs="tiny"),
+        row("LinearTransformation", torch.eye(3072), torch.zeros(3072), inputs="tiny"),
     ]
 
 

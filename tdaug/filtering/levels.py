@@ -67,8 +67,7 @@ def jpeg_round_trip(planes: Tensor, quality: int) -> Tensor:
     """``[C, H, W]`` uint8 on the CPU, compressed and decompressed. It comes back interleaved."""
     import cv2
 
-    channels = [plane.numpy() for plane in planes.unbind()]
-    pixels = np.stack(channels[::-1], -1)
+    pixels = cv2.merge(list(planes.contiguous().numpy())[::-1])  # cvtColor would start threads
     _, data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])
-    decoded = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB if len(channels) == 3 else 0)
+    decoded = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB if len(planes) == 3 else 0)
     return torch.from_numpy(np.atleast_3d(decoded)).permute(2, 0, 1)

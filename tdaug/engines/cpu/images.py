@@ -8,7 +8,7 @@ from itertools import product
 import torch
 
 from tdaug import formulas, memory
-from tdaug.engines.cpu import copy, resize, rows, warp
+from tdaug.engines.cpu import copy, resize, rows, shortcuts, warp
 from tdaug.engines.cpu.filters import IN_PLACE, apply_filter
 from tdaug.engines.cpu.filters.whole import blend
 from tdaug.engines.cpu.picking import pick, within_frames
@@ -89,8 +89,10 @@ def _ran(planes: torch.Tensor, each: Pass) -> torch.Tensor:
 
 
 def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = False) -> None:
-    resample = each.resample or UprightRun((planes.size(1), planes.size(2))).finish()
     planar = out.stride(2) == 1 or out.size(2) == 1
+    if planar and not each.resample and shortcuts.recolour(planes, each, out, _run):
+        return
+    resample = each.resample or UprightRun((planes.size(1), planes.size(2))).finish()
     if planar and not each.recolours and resample.interpolation in (None, "nearest"):
         pick(planes, resample, lambda fill: fill.per_channel(each.channels), out)
         return

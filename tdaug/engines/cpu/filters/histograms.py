@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tdaug import formulas
+from tdaug import formulas, memory
 from tdaug.engines.cpu import simd
 from tdaug.engines.cpu.filters.lines import VECTOR, Source, copy, line, run, write
 from tdaug.engines.cpu.simd import F32, I32, I64, LANES, U8, Args, Kind, Value, loop
@@ -58,27 +58,15 @@ def _histograms(planes: Tensor, grid: Size, tile: Size) -> Tensor:
     return counts
 
 
-@simd.kernel
-def _look_up(args: Args) -> None:
-    """Replace, in place, the bytes of contiguous planes. Each plane has a table."""
-    address, channels, length, tables = args.integers(4)
-    whole = length & -VECTOR
-    for channel in loop(0, channels):
-        start, table = address + channel * length, tables + channel * LEVELS
-        for x in loop(0, whole, VECTOR):
-            simd.look_up(table, start + x, start + x)
-        for x in loop(whole, length):
-            simd.store(simd.load(U8, table + simd.load(U8, start + x).to(I64)), start + x)
-
-
 def equalize(op: Equalize, planes: Tensor, out: Tensor, frame: int) -> None:
-    channels, height, width = out.size()
-    held = out if out.dtype == torch.uint8 else torch.empty_like(out, dtype=torch.uint8)
-    copy(levels.to_levels(planes), held)
-    tables = levels.equalising_tables(_histograms(held, (1, 1), (height, width)))
-    _look_up()((held.data_ptr(), channels, height * width, tables.data_ptr()))
-    if held is not out:
-        out.copy_(levels.from_levels(held, out.dtype))
+    planar, is_bytes = levels.to_levels(planes), out.dtype == torch.uint8
+    if planar.stride(2) != 1:
+        copy(planar, planar := memory.empty(out.size(), torch.uint8))
+    tables = levels.equalising_tables(_histograms(planar, (1, 1), (out.size(1), out.size(2))))
+    found = out if is_bytes else memory.empty(out.size(), torch.uint8)
+    copy(planar, found, (), tables)
+    if not is_bytes:
+        out.copy_(levels.from_levels(found, out.dtype))
 
 
 def _brightness(

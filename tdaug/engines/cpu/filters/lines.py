@@ -35,10 +35,10 @@ def line(view: View, channel: Any, y: Any) -> Any:
     return view.address + channel * view.channel_step + y * view.row_step
 
 
-def write(value: Value, kind: Kind, start: Value, x: Value) -> None:
-    """Store floats. An integer kind rounds and clamps them."""
+def write(value: Value, kind: Kind, start: Value, x: Value, fits: bool = False) -> None:
+    """Store floats. An integer kind rounds them, and clamps them unless they are known to fit."""
     if not kind.is_float:
-        value = (value + 0.5).clamp(0, 2**kind.bits - 1).to(kind)
+        value = (value + 0.5 if fits else (value + 0.5).clamp(0, 2**kind.bits - 1)).to(kind)
     simd.store(value, start + x * kind.size)
 
 
@@ -53,15 +53,23 @@ def run(
 
 
 @simd.kernel
-def _copy(args: Args, kind: Kind, stride: int) -> None:
-    source, out = Source(args, kind, stride), args.record(View)
+def _copy(args: Args, kind: Kind, stride: int, looks_up: bool) -> None:
+    source, out, tables = Source(args, kind, stride), args.record(View), args.integer()
+    order = args.table(out.channels, 1)
     for y in loop(0, source.height):
         for channel in loop(0, out.channels):
-            start, target = source.line(channel, y), line(out, channel, y)
+            start, target = source.line(order[channel].integer(), y), line(out, channel, y)
             for x, lanes in simd.sweep(0, source.width, VECTOR // kind.size):
-                simd.store(source.read(start, x, lanes), target + x * kind.size)
+                values = source.read(start, x, lanes)
+                if looks_up:
+                    values = simd.look_up(tables + channel * 256, values)
+                simd.store(values, target + x * kind.size)
 
 
-def copy(planes: Tensor, out: Tensor) -> None:
+def copy(
+    planes: Tensor, out: Tensor, order: Sequence[int] = (), tables: Tensor | None = None
+) -> None:
+    """Copy channels, in some order, and for uint8 through a table for each new channel."""
     if planes is not out:
-        run(_copy, (), planes, out, ())
+        address = 0 if tables is None else tables.data_ptr()
+        run(_copy, (bool(address),), planes, out, (address, *(order or range(out.size(0)))))

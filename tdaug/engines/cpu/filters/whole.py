@@ -14,6 +14,8 @@ from tdaug.ops.filters import Jpeg, Projection
 
 
 def jpeg(op: Jpeg, planes: Tensor, out: Tensor, frame: int) -> None:
+    if not planes.is_contiguous():
+        copy(planes, planes := out)
     decoded = levels.jpeg_round_trip(levels.to_levels(planes), op.quality)
     copy(levels.from_levels(decoded, out.dtype), out)
 

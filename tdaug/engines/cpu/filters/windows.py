@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ from torch import Tensor
 
 from tdaug.engines.cpu import simd
 from tdaug.engines.cpu.filters.lines import VECTOR, Source, line, run, write
-from tdaug.engines.cpu.simd import F32, I64, LANES, Args, Cell, Kind, Value, loop
+from tdaug.engines.cpu.simd import F32, I64, LANES, U8, Args, Cell, Kind, Value, loop
 from tdaug.engines.cpu.views import View
 from tdaug.filtering.borders import Mode, padded_indices
 from tdaug.ops.filters import Blur, Median, Stencil
 
 _WIDE = 4 * LANES
 """Four vectors of sums at a time hide the delay of a multiply-add."""
+_MOST_UNROLLED = 9
 _LARGEST_NETWORK = 9
 
 
@@ -27,8 +28,10 @@ class Window:
     def __init__(self, args: Args, kind: Kind, stride: int, held: Kind) -> None:
         self.source, self.out, self._held = Source(args, kind, stride), args.record(View), held
         self.down, self.across, self._rows, self._columns = args.integers(4)
-        self.padded = self.source.width + 2 * self.across
-        self.pitch = ((self.padded + _WIDE) * held.size // VECTOR + 1 | 1) * VECTOR
+        self.margin = self.across * held.size + (VECTOR - 1) & -VECTOR
+        """The bytes before a row's first pixel, which keep that aligned."""
+        self.used = self.margin + (self.source.width + self.across) * held.size
+        self.pitch = (self.used // VECTOR + 5 | 1) * VECTOR
 
     @contextmanager
     def memory(self, args: Args, *more: Any) -> Iterator[list[Value]]:
@@ -49,14 +52,13 @@ class Window:
             oldest = Cell(simd.constant(0, I64))
             for i in loop(0, source.height + 2 * self.down):
                 start = source.line(channel, simd.load(I64, self._rows + i * 8))
-                row = simd.load(I64, self._slots + oldest.value * 8)
-                inner = row + self.across * size
+                inner = simd.load(I64, self._slots + oldest.value * 8) + self.margin
                 for x, lanes in simd.sweep(0, source.width, VECTOR // source.kind.size):
                     simd.store(source.read(start, x, lanes).to(self._held), inner + x * size)
                 for left in loop(0, self.across):
-                    for x in (left, self.padded - 1 - left):
-                        column = simd.load(I64, self._columns + x * 8)
-                        simd.store(simd.load(self._held, inner + column * size), row + x * size)
+                    for x in (left - self.across, source.width + left):
+                        column = simd.load(I64, self._columns + (x + self.across) * 8)
+                        simd.store(simd.load(self._held, inner + column * size), inner + x * size)
                 oldest.value = (oldest.value + 1).where(oldest.value < 2 * self.down, 0)
                 with simd.when(i >= 2 * self.down):
                     yield line(self.out, channel, i - 2 * self.down), self._slots + oldest.value * 8
@@ -70,42 +72,55 @@ def _slide(
     run(kernel, variant, planes, out, (*reach, *(each.ctypes.data for each in indices), *args))
 
 
-def _weighted_sum(
-    count: Value, weights: Value, lanes: int, address_of: Callable[[Value], Value]
-) -> Value:
-    def term(i: Any) -> Value:
-        return simd.load(F32, address_of(i), lanes) * simd.load(F32, weights + i * 4)
+class Taps:
+    """Weights in memory, and a function from a tap's number to the floats that it weighs.
 
-    total = Cell(term(0))
-    for i in loop(1, count):
-        total.value += term(i)
-    return total.value
+    If the count is known when compiling, both are worked out once for a whole row.
+    """
+
+    def __init__(self, count: Any, weights: Value, start_of: Callable[[Any], Value]) -> None:
+        self._count, self._tap = count, lambda i: (start_of(i), simd.load(F32, weights + i * 4))
+        self._known = [self._tap(i) for i in range(count if isinstance(count, int) else 1)]
+
+    def sum_at(self, offset: Value, lanes: int) -> Value:
+        terms = [simd.load(F32, start + offset, lanes) * weight for start, weight in self._known]
+        total = Cell(sum(terms[1:], terms[0]))
+        for i in loop(len(terms), self._count):
+            start, weight = self._tap(i)
+            total.value += simd.load(F32, start + offset, lanes) * weight
+        return total.value
 
 
 @simd.kernel
-def _separable(args: Args, kind: Kind, stride: int) -> None:
-    """After the window: the address of the float32 weights down, followed by those across."""
-    window = Window(args, kind, stride, F32)
-    tall, wide, weights = 2 * window.down + 1, 2 * window.across + 1, args.integer()
+def _separable(args: Args, kind: Kind, stride: int, side: int) -> None:
+    """After the window: the address of the float32 weights down, followed by those across.
+
+    ``side`` is that of a square window, or 0 for any window.
+    """
+    window, weights = Window(args, kind, stride, F32), args.integer()
+    tall, wide = (side or 2 * reach + 1 for reach in (window.down, window.across))
+    widths = (2 * LANES,) if side else (_WIDE, LANES)
     with window.memory(args, window.pitch) as (sums,):
+        first = sums + window.margin - window.across * 4
+        across = Taps(wide, weights + tall * 4, lambda i: first + i * 4)
         for target, rows in window.slide():
-            for x in loop(0, window.padded * 4, _WIDE * 4):
-                total = _weighted_sum(
-                    tall, weights, _WIDE, lambda i, rows=rows, x=x: simd.load(I64, rows + i * 8) + x
-                )
-                simd.store(total, sums + x)
-            for x, lanes in simd.sweep(0, window.source.width, _WIDE, LANES):
-                total = _weighted_sum(
-                    wide, weights + tall * 4, lanes, lambda i, x=x: sums + (x + i) * 4
-                )
-                write(total, kind, target, x)
+            down = Taps(tall, weights, partial(_listed, rows))
+            for at in loop(0, window.used, widths[0] * 4):
+                simd.store(down.sum_at(at, widths[0]), sums + at)
+            for x, lanes in simd.sweep(0, window.source.width, *widths):
+                write(across.sum_at(x * 4, lanes), kind, target, x, fits=kind is U8)
+
+
+def _listed(addresses: Value, i: Any) -> Value:
+    return simd.load(I64, addresses + i * 8)
 
 
 def blur(op: Blur, planes: Tensor, out: Tensor, frame: int) -> None:
     down, across = op.weights(op.height), op.weights(op.width)
     weights = np.array(down + across, np.float32)
     reach = len(down) // 2, len(across) // 2
-    _slide(_separable, (), planes, out, reach, (weights.ctypes.data,))
+    side = len(down) if len(down) == len(across) <= _MOST_UNROLLED else 0
+    _slide(_separable, (side,), planes, out, reach, (weights.ctypes.data,))
 
 
 @simd.kernel
@@ -118,12 +133,11 @@ def _scattered(args: Args, kind: Kind, stride: int, clamps: bool) -> None:
             for i in loop(0, count):
                 tap = taps[i]
                 row = simd.load(I64, rows + (tap.integer() + window.down) * 8)
-                simd.store(row + (tap.integer() + window.across) * 4, starts + i * 8)
+                simd.store(row + window.margin + tap.integer() * 4, starts + i * 8)
                 simd.store(tap.single(), weights + i * 4)
+            around = Taps(count, weights, partial(_listed, starts))
             for x, lanes in simd.sweep(0, window.source.width, _WIDE, LANES):
-                total = _weighted_sum(
-                    count, weights, lanes, lambda i, x=x: simd.load(I64, starts + i * 8) + x * 4
-                )
+                total = around.sum_at(x * 4, lanes)
                 write(total.clamp(0, 1) if clamps else total, kind, target, x)
 
 
@@ -168,15 +182,15 @@ def _median(args: Args, kind: Kind, stride: int, side: int) -> None:
     window, size, half = Window(args, kind, stride, kind), kind.size, (side * side + 1) // 2
     with window.memory(args, side * window.pitch) as (ranks,):
         for target, listed in window.slide():
-            rows = [simd.load(I64, listed + i * 8) for i in range(side)]
-            for x in loop(0, window.padded * size, VECTOR):
+            rows = [_listed(listed, i) for i in range(side)]
+            for x in loop(0, window.used, VECTOR):
                 column = [simd.load(kind, row + x, VECTOR // size) for row in rows]
                 for i, value in enumerate(_sorted(column)):
                     simd.store(value, ranks + i * window.pitch + x)
             for x, lanes in simd.sweep(0, window.source.width, VECTOR // size):
                 likely = []
                 for i in range(side):
-                    at = ranks + i * window.pitch + x * size
+                    at = ranks + i * window.pitch + window.margin + (x - side // 2) * size
                     row = _sorted([simd.load(kind, at + j * size, lanes) for j in range(side)])
                     likely += [
                         value

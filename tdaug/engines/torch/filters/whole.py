@@ -7,7 +7,10 @@ from torch import Tensor
 
 from tdaug.engines.torch.filters.batching import by_group, per_sample, stored, widened
 from tdaug.engines.torch.filters.histograms import straight_through
+from tdaug.engines.torch.schedule import Stack
+from tdaug.engines.torch.transfer import Parcel
 from tdaug.filtering import levels
+from tdaug.fuse import fuse_image
 from tdaug.ops.filters import Jpeg, Projection
 from tdaug.ops.paints import Blend
 
@@ -39,14 +42,16 @@ def blend(ops: Sequence[Blend], images: Tensor) -> Tensor:
 
 
 def _blend(ops: Sequence[Blend], images: Tensor) -> Tensor:
-    from tdaug.engines.torch.reference import render  # which in turn applies filters
+    from tdaug.engines.torch.batched import render  # which in turn applies filters
 
-    terms = []
-    for i in range(len(ops[0].chains)):
-        x = widened(
-            torch.stack(
-                [render(image, op.chains[i]) for op, image in zip(ops, images, strict=True)]
-            )
-        )
-        terms.append(x * per_sample([op.weights[i] for op in ops], x))
+    count, (channels, height, width) = len(ops), images.size()[-3:]
+    chains = [op.chains[i] for i in range(len(ops[0].chains)) for op in ops]
+    passes = [fuse_image(chain, (height, width), channels, images.dtype) for chain in chains]
+    sources = [Stack(range(first, first + count), images) for first in range(0, len(chains), count)]
+    work = render(parcel := Parcel(images.device), sources, passes)
+    parcel.send()
+    [(_, versions)] = work()
+    weights = zip(*(op.weights for op in ops), strict=True)
+    pairs = zip(widened(versions).split(count), weights, strict=True)
+    terms = [x * per_sample(weight, x) for x, weight in pairs]
     return stored(sum(terms[1:], terms[0]), images.dtype)
