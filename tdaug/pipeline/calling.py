@@ -42,7 +42,7 @@ class Call:
             bare = [key for key in layout.images if type(given[key]) is Tensor]
             given.update({key: given[key].as_subclass(tv_tensors.Image) for key in bare})
         nodes = content.nodes if not self.options.keys else _nodes_of(given, content.nodes)
-        sample = assemble(given, nodes, {k: r for k, r in layout.roles.items() if k in given})
+        sample = assemble(given, nodes, {k: r for k, r in layout.carried.items() if k in given})
 
         state = torch.default_generator.get_state()
         torch.default_generator.manual_seed(self.seed)
@@ -59,7 +59,7 @@ class Call:
         leaves.update({key: plain(leaves[key]) for key in bare if key in leaves})
         kept = {
             key: role
-            for key, role in layout.roles.items()
+            for key, role in layout.carried.items()
             if key not in given
             or type(leaves.get(key)) in (Tensor, list, type(content.leaves[key]))
         }

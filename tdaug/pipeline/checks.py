@@ -93,7 +93,7 @@ def check_structure(
         for group in layout.groups:
             _check_siblings(group, layout, leaves, needs)
     if moves:
-        for key in layout.suspects:
+        for key in (key for key in layout.suspects if isinstance(leaves[key], torch.Tensor)):
             if "box" in (name := name_of(key).lower()) or "keypoint" in name:
                 role = "Boxes(format='XYXY')" if "box" in name else "Keypoints()"
                 raise undeclared(key, "is named like an annotation", role, needs)
@@ -156,7 +156,9 @@ def _check_siblings(group: Group, layout: Layout, leaves: Mapping[Key, Any], nee
     if not anchors:
         return
     for key, (role, _, _) in layout.findings.items():
-        if parent_of(key) != group.node:
+        # A nested node with a batch dim of its own is as much a sibling as a tensor is.
+        holders = (key, *(table for table in layout.tables if is_within(key, table)))
+        if group.node not in map(parent_of, holders) or layout.findings[key].group is not None:
             continue
         if role is None and rank(leaves[key]):
             fix = f"{role_hint(key, 'PerObject()')} or ta.roles.Keep()"

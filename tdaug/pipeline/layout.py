@@ -35,6 +35,8 @@ class Group:
     masks: list[Key] = field(default_factory=list)
     points: list[Key] = field(default_factory=list)
     fields: list[Key] = field(default_factory=list)
+    tables: list[Key] = field(default_factory=list)
+    """The nested nodes whose first batch dim counts the objects."""
 
     @property
     def keys(self) -> list[Key]:
@@ -54,7 +56,7 @@ class Layout:
             and not (options.boxes_converted and isinstance(content.roles.get(key), roles.Boxes))
         }
         self.unmatched = {n for n in options.roles if not any(is_within(k, n) for k in leaves)}
-        tables = [key for key, size in content.nodes.items() if size]
+        self.tables = tables = [key for key, size in content.nodes.items() if size]
         self.findings: dict[Key, Finding] = find_roles(leaves, tables, content.roles, declared)
         self.roles = {k: found.role for k, found in self.findings.items() if found.role is not None}
         self.scope = [key for key in leaves if options.covers(key)]
@@ -65,15 +67,18 @@ class Layout:
         self.groups = self._groups(leaves)
         self.pictures = [key for key in self.spatial if isinstance(leaves[key], PIL.Image.Image)]
         self.undecoded = [key for key in self.images if type(leaves[key]) is Undecoded]
-        self.suspects = [
+        unvouched = [
             key
-            for key in self.scope
+            for key in leaves
             if key not in declared
             and key not in content.roles
-            and isinstance(leaves[key], torch.Tensor)
             and rank(leaves[key])
             and (key not in self.roles or self.findings[key].why == "in a node of objects")
         ]
+        self.suspects = [key for key in unvouched if key in self.scope]
+        """Tensors and lists that would be left behind, if they lay on the canvas."""
+        self.carried = {key: role for key, role in self.roles.items() if key not in unvouched}
+        """The roles for the output. One that is only inferred must not pass for a declared one."""
         self.cleared: set[int] = set()
         """The combinations of effects that this layout has been checked against."""
 
@@ -93,14 +98,28 @@ class Layout:
                 group.fields.append(key)
         anchored = [group for group in groups.values() if group.boxes + group.masks + group.points]
         for stray in (group for group in groups.values() if group not in anchored):
-            if len(anchored) > 1:
+            above = [group for group in anchored if is_within(stray.node, group.node)]
+            owners = sorted(above, key=lambda group: _depth(group.node))[-1:] or anchored
+            if len(owners) > 1:
                 raise RoleError(
                     f"{stray.fields[0]!r} is per-object, but there are several groups of objects "
                     "and it sits beside none. Move it into the node that holds its boxes."
                 )
-            for group in anchored:
+            for group in owners:
                 group.fields += stray.fields
+        for group in anchored:
+            self._take_tables(group, leaves)
         return [group for group in anchored if any(key in self.others for key in group.keys)]
+
+    def _take_tables(self, group: Group, leaves: dict[Key, Any]) -> None:
+        """A node that has a row for each object in one leaf has them in all."""
+        held = [t for t in self.tables if any(is_within(key, t) for key in group.keys)]
+        group.tables = [t for t in self.tables if any(is_within(t, node) for node in held)]
+        group.fields += [
+            key
+            for key, leaf in leaves.items()
+            if key not in group.keys and rank(leaf) and any(is_within(key, t) for t in held)
+        ]
 
 
 def _depth(key: Key) -> int:

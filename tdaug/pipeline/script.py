@@ -11,6 +11,7 @@ from tdaug.pipeline.checks import Needs
 from tdaug.pipeline.options import DEFAULT, Options, after_conversion, nested
 from tdaug.pipeline.scene import Scene
 from tdaug.pipeline.stage import Stage
+from tdaug.pipeline.vetting import vetted
 from tdaug.rng import Rng
 
 _LOOKS_AT_ANNOTATIONS = Effect.MOVES | Effect.SELECTS
@@ -56,10 +57,12 @@ class Run:
         canvas = Canvas(scene, self.is_shared)
         for step, rng in self.steps:
             ops = step.draw(canvas, rng)
-            if step.effects is not None:
+            if not step.is_built_in:
+                ops = vetted(ops, canvas.size, step)
+            elif step.effects is not None:
                 canvas.add(ops, step)
                 continue
-            for op in ops:  # a step that declares no effects shows them by what it draws
+            for op in ops:  # whatever a user's step declares, it shows its effects by what it draws
                 needs.add(step, op.effects(canvas.size))
                 canvas.add([op], step)
             scene.check(needs)

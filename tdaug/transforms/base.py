@@ -27,6 +27,12 @@ class Transform:
     effects: int | None = None
     """The ``Effect`` flags of all that it may draw. If given, an ambiguous sample is refused on
     the first call, and not on the first draw that it matters to."""
+    is_built_in = False
+    """Whether the class is ours, so that what it draws needs no checks."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.is_built_in = cls.__module__.startswith("tdaug.")
 
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
         """The operations for one sample."""

@@ -138,6 +138,9 @@ class Value:
 
     def pow(self, exponent: Any) -> "Value":
         """For float32 bases from zero up, to about 1e-6. LLVM's own would work lane by lane."""
+        if isinstance(exponent, int | float) and exponent % 1 == 0 and abs(exponent) <= 64:
+            product = math.prod([self] * int(abs(exponent)), start=constant(1, F32, self.lanes))
+            return product if exponent >= 0 else 1 / product  # right for negative bases too
         bits = self.maximum(1e-30).view(I32)
         power = (bits - 0x3F3504F3 + (127 << 23) >> 23) - 127  # leaves a mantissa near one
         mantissa = (bits - (power << 23)).view(F32)
