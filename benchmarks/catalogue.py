@@ -59,9 +59,12 @@ def prepared(library: str, aug: Any, inputs: list[dict[str, Any]]) -> tuple[Call
 
 
 def pixels(sample: Any) -> Any:
-    found = sample if isinstance(sample, torch.Tensor) else sample.get("image", None)
-    found = found[0] if isinstance(found, tuple) else found
-    return found.detach().numpy() if isinstance(found, torch.Tensor) else np.asarray(found)
+    """The image or the clip, as an array that shares its memory if it can."""
+    if not isinstance(sample, torch.Tensor):
+        sample = sample["video" if "video" in sample.keys() else "image"]  # noqa: SIM118
+    found = sample[0] if isinstance(sample, tuple | list) else sample
+    found = found.detach().numpy() if isinstance(found, torch.Tensor) else found
+    return found if isinstance(found, np.ndarray) else 0
 
 
 def only_views(function: Callable[[Any], Any], inputs: list[Any]) -> bool:
@@ -77,12 +80,8 @@ def measure(
     views = [name for name, call in calls.items() if only_views(*call)]
     views = [] if timing.OURS in views else views  # then the step has nothing to do with pixels
     times = timing.race({name: recipes.over(*call) for name, call in calls.items()}, rounds)
-    cells = [
-        timing.microseconds(times[name], len(inputs)) + "*" * (name in views)
-        if name in times
-        else ""
-        for name in columns
-    ]
+    shown = {name: timing.microseconds(taken, len(inputs)) for name, taken in times.items()}
+    cells = [shown.get(name, "") + "*" * (name in views) for name in columns]
     working = set(times) - {timing.OURS, *views}
     return (
         cells,

@@ -112,9 +112,11 @@ def photometric() -> list[Row]:
         row("RandomSolarize", 128, 1, k=K.RandomSolarize(p=1), a=A.Solarize(p=1)),
         row("RandomAutocontrast", 1, k=K.RandomAutoContrast(), a=A.AutoContrast(method="pil", p=1)),
         row("RandomEqualize", 1, k=K.RandomEqualize(p=1), a=A.Equalize(p=1)),
-        row("RandomGamma", p=1, k=K.RandomGamma((0.8, 1.2)), **both(lambda lib: lib.RandomGamma(p=1))),
+        row("RandomGamma", p=1, k=K.RandomGamma((0.8, 1.2)),
+            **both(lambda lib: lib.RandomGamma(p=1))),
         row("RGBShift", p=1, k=K.RandomRGBShift(p=1), a=A.RGBShift(p=1)),
-        row("HueSaturationValue", *shifts, 1, **both(lambda lib: lib.HueSaturationValue(*shifts, 1))),
+        row("HueSaturationValue", *shifts, 1,
+            **both(lambda lib: lib.HueSaturationValue(*shifts, 1))),
         row("CLAHE", p=1, k=K.RandomClahe((1.0, 4.0), p=1), **both(lambda lib: lib.CLAHE(p=1))),
         row("GaussianBlur", 5, (1.0, 2.0), k=K.RandomGaussianBlur(five, (1.0, 2.0), p=1),
             **both(lambda lib: lib.GaussianBlur(five, (1.0, 2.0), p=1))),
@@ -157,7 +159,8 @@ def others() -> list[Row]:
         row("SanitizeKeyPoints", inputs="keypoints"),
         combinator("RandomApply", lambda lib, flips: lib.Sequential(flips, p=1), 1.0),
         combinator("RandomChoice", lambda lib, flips: lib.OneOf(flips, p=1)),
-        combinator("RandomOrder", lambda lib, flips: lib.RandomOrder(flips, 2) if lib is A else None),
+        combinator("RandomOrder",
+                   lambda lib, flips: lib.RandomOrder(flips, 2) if lib is A else None),
         combinator("SomeOf", lambda lib, flips: lib.SomeOf(flips, 2), 2),
     ]
 # fmt: on

@@ -1,6 +1,7 @@
 """Filters that work on 256 levels: the way there and back, their tables, and JPEG."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,13 +28,16 @@ def from_levels(levels: Tensor, dtype: torch.dtype) -> Tensor:
     return wide.mul_(Cast(dtype, True).factor(torch.uint8)).to(dtype)
 
 
-def equalising_tables(counts: Tensor) -> Tensor:
-    """From ``[..., 256]`` histograms, the new uint8 value of each level, by Pillow's rule."""
+def equalising_tables(counts: Any) -> Any:
+    """From ``[..., 256]`` histograms, the new value of each level, by Pillow's rule.
+
+    It takes a tensor or an array. The brightest level that occurs does not count for the step.
+    """
     totals = counts.cumsum(-1)
-    below = totals - counts
-    step = (below * (counts > 0)).amax(-1, keepdim=True) // (LEVELS - 1)
-    spread = ((below + step // 2) // step.clamp(min=1)).clamp_(max=LEVELS - 1)
-    return spread.where(step > 0, torch.arange(LEVELS, device=counts.device)).to(torch.uint8)
+    step = (counts * (totals < totals[..., -1:])).sum(-1)[..., None] // (LEVELS - 1)
+    unchanged = (counts >= 0).cumsum(-1) - 1
+    spread = ((totals - counts + step // 2) // step.clip(1)).clip(0, LEVELS - 1)
+    return spread * (step > 0) + unchanged * (step == 0)
 
 
 def clip_count(clip: float, area: int) -> int:
@@ -42,7 +46,7 @@ def clip_count(clip: float, area: int) -> int:
 
 
 def limited_tables(counts: Tensor, limit: Tensor | int, area: int) -> Tensor:
-    """The same as float32, with what exceeds ``limit`` shared out evenly, by OpenCV's rule."""
+    """Such tables as float32, with what exceeds ``limit`` shared out evenly, by OpenCV's rule."""
     kept = counts.clamp(max=limit).cumsum(-1).float()
     excess = area - kept[..., -1:]
     each = (excess / LEVELS).floor()
@@ -63,11 +67,13 @@ def between_tiles(size: int, tile: int) -> tuple[np.ndarray, np.ndarray]:
     return at.astype(np.int32), (at % 1).astype(np.float32)
 
 
-def jpeg_round_trip(planes: Tensor, quality: int) -> Tensor:
-    """``[C, H, W]`` uint8 on the CPU, compressed and decompressed. It comes back interleaved."""
+def jpeg_round_trip(bgr: Tensor, quality: int) -> Tensor:
+    """Compress contiguous ``[H, W, C]`` uint8 with its channels reversed, and decompress it.
+
+    The result is ``[C, H, W]`` in the usual order. OpenCV's own reversal would start threads.
+    """
     import cv2
 
-    pixels = cv2.merge(list(planes.contiguous().numpy())[::-1])  # cvtColor would start threads
-    _, data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])
-    decoded = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB if len(planes) == 3 else 0)
-    return torch.from_numpy(np.atleast_3d(decoded)).permute(2, 0, 1)
+    _, data = cv2.imencode(".jpg", bgr.numpy(), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    decoded = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB if bgr.size(2) == 3 else cv2.IMREAD_GRAYSCALE)
+    return torch.from_numpy(decoded).view(bgr.size()).permute(2, 0, 1)

@@ -30,7 +30,7 @@ def _placed(height: int, width: int, canvas: Canvas, rng: Rng) -> Patch:
 
 
 def _erase(patches: list[Patch], fill: tuple[float, ...] | None, rng: Rng) -> list[Op]:
-    return [Erase(tuple(patches), fill, 0 if fill else rng.seed())]
+    return [Erase(tuple(patches), fill, 0 if fill else rng.seed())] if patches else []
 
 
 @dataclass(frozen=True)

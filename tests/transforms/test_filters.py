@@ -1,7 +1,10 @@
 """What holds for every photometric transform: the engines agree, on any dtype, layout and size."""
 
+import multiprocessing
+import os
 import pickle
 
+import cv2
 import pytest
 import torch
 
@@ -150,3 +153,22 @@ def test_autocast_does_not_cost_precision():
 def test_blurred_white_is_white(aug, dtype):
     white = torch.full((3, 9, 70), WHITE[dtype]).to(dtype)
     close(aug(white, seed=0), white, atol=1e-6)
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_finishes_and_starts_no_threads():
+    aug = ta.Compose([ta.JPEG(50), ta.MedianBlur((11, 11), 1), ta.CLAHE(p=1), ta.GaussianBlur(9)])
+    image = noise(3, 600, 700)
+    cv2.GaussianBlur(image[0].numpy(), (9, 9), 2)  # the parent now has OpenCV's threads
+    threads, want = cv2.getNumThreads(), aug(image, seed=0)
+
+    def work():
+        torch.set_num_threads(1)
+        same = aug(image, seed=0).equal(want)
+        os._exit(not (same and len(os.listdir("/proc/self/task")) == 1))
+
+    worker = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    worker.start()
+    worker.join(60)
+    assert worker.exitcode == 0 and cv2.getNumThreads() == threads

@@ -62,8 +62,8 @@ def recolour(planes: Tensor, each: Pass, out: Tensor, run: Run) -> bool:
         found = array("d", (0.0, 0.0)) * channels
         lines.run(_extremes, (), planes, out, (found.buffer_info()[0], each.load))
         first = Colour(first.formula, (*first.args, tuple(found[::2]), tuple(found[1::2])))
-    tables = _tables(_Key(replace(each, steps=[first, *each.steps[1:]])), channels, run)
-    lines.copy(planes, out, order, tables)
+        each = replace(each, steps=[first, *each.steps[1:]])
+    lines.copy(planes, out, order, _tables(_Key(each), channels, run))
     return True
 
 
@@ -85,10 +85,14 @@ class _Key:
 
 @lru_cache(maxsize=256)
 def _tables(key: _Key, channels: int, run: Run) -> Tensor:
-    ramp = torch.frombuffer(bytearray(range(256)) * channels, dtype=torch.uint8)
-    tables = ramp.new_empty((key.each.channels, 1, 256))
-    run(ramp.view(channels, 1, 256), key.each, tables)
+    tables = _ramp(channels).new_empty((key.each.channels, 1, 256))
+    run(_ramp(channels), key.each, tables)
     return tables
+
+
+@lru_cache(maxsize=16)
+def _ramp(channels: int) -> Tensor:
+    return torch.arange(256, device="cpu").to(torch.uint8).repeat(channels, 1, 1)
 
 
 @simd.kernel

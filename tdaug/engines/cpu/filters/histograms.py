@@ -62,7 +62,8 @@ def equalize(op: Equalize, planes: Tensor, out: Tensor, frame: int) -> None:
     planar, is_bytes = levels.to_levels(planes), out.dtype == torch.uint8
     if planar.stride(2) != 1:
         copy(planar, planar := memory.empty(out.size(), torch.uint8))
-    tables = levels.equalising_tables(_histograms(planar, (1, 1), (out.size(1), out.size(2))))
+    counts = _histograms(planar, (1, 1), (out.size(1), out.size(2))).numpy()
+    tables = torch.from_numpy(levels.equalising_tables(counts).astype("uint8"))
     found = out if is_bytes else memory.empty(out.size(), torch.uint8)
     copy(planar, found, (), tables)
     if not is_bytes:

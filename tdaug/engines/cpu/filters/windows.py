@@ -1,8 +1,10 @@
 """Filters that slide a window over each channel, keeping only the rows under it in cache."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from torch import Tensor
 
 from tdaug.engines.cpu import simd
 from tdaug.engines.cpu.filters.lines import VECTOR, Source, line, run, write
-from tdaug.engines.cpu.simd import F32, I64, LANES, U8, Args, Cell, Kind, Value, loop
+from tdaug.engines.cpu.simd import F32, I64, LANES, U8, U16, Args, Cell, Kind, Value, loop
 from tdaug.engines.cpu.views import View
 from tdaug.filtering.borders import Mode, padded_indices
 from tdaug.ops.filters import Blur, Median, Stencil
@@ -115,12 +117,32 @@ def _listed(addresses: Value, i: Any) -> Value:
     return simd.load(I64, addresses + i * 8)
 
 
+@simd.kernel
+def _byte_box(args: Args, kind: Kind, stride: int, side: int) -> None:
+    """Sums of bytes are exact in 16 bits, of which a vector holds twice as many."""
+    window, lanes, area = Window(args, kind, stride, U16), VECTOR // 2, side * side
+    with window.memory(args, window.pitch) as (sums,):
+        first = sums + window.margin - (side - 1)
+        for target, listed in window.slide():
+            rows = [_listed(listed, i) for i in range(side)]
+            for at in loop(0, window.used, VECTOR):
+                simd.store(
+                    reduce(add, (simd.load(U16, row + at, lanes) for row in rows)), sums + at
+                )
+            for x, count in simd.sweep(0, window.source.width, 2 * lanes):
+                total = reduce(
+                    add, (simd.load(U16, first + (x + i) * 2, count) for i in range(side))
+                )
+                simd.store(((total + area // 2) // area).to(U8), target + x)
+
+
 def blur(op: Blur, planes: Tensor, out: Tensor, frame: int) -> None:
     down, across = op.weights(op.height), op.weights(op.width)
     weights = np.array(down + across, np.float32)
     reach = len(down) // 2, len(across) // 2
     side = len(down) if len(down) == len(across) <= _MOST_UNROLLED else 0
-    _slide(_separable, (side,), planes, out, reach, (weights.ctypes.data,))
+    is_box = side and out.dtype == torch.uint8 and op.sigma == math.inf
+    _slide(_byte_box if is_box else _separable, (side,), planes, out, reach, (weights.ctypes.data,))
 
 
 @simd.kernel

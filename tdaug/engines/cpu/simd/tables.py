@@ -1,6 +1,7 @@
 """Looks bytes up in a table, with shuffles where the processor has them."""
 
 from functools import reduce
+from operator import or_
 
 from tdaug.engines.cpu.simd.compiler import _FEATURES
 from tdaug.engines.cpu.simd.memory import interleave, load
@@ -34,6 +35,6 @@ def look_up(table: Value, index: Value) -> Value:
             parts.append(
                 call(shuffle, entries, call(f"llvm.uadd.sat.v{lanes}i8", index - start, bias))
             )
-        return reduce(Value.__or__, parts)
-    each = (index.pick([i]).reduce(Value.__or__).to(I64) for i in range(lanes))
+        return reduce(or_, parts)
+    each = (index.pick([i]).reduce(or_).to(I64) for i in range(lanes))
     return interleave([load(U8, table + offset, 1) for offset in each])

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tdaug.engines.torch.elements import indexable
+from tdaug.engines.torch.transfer import together
 from tdaug.filtering.borders import Mode, padded_indices
 from tdaug.ops.colour import WHITE
 
@@ -15,7 +17,7 @@ Batched = Callable[[Sequence[Any], Tensor], Tensor]
 def sent(values: Any, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """Numbers on a tensor's device, in its dtype unless one is given. The host does not wait."""
     host = torch.tensor(values, dtype=dtype or like.dtype, device="cpu")
-    return host.to(like.device, non_blocking=True)
+    return together([host], like.device)[0] if not like.is_cpu else host
 
 
 def per_sample(values: Any, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -59,6 +61,4 @@ def by_group(
 
 
 def _rows(images: Tensor, rows: list[int]) -> Tensor:
-    if images.dtype == torch.uint16:  # torch cannot index it
-        return _rows(images.view(torch.int16), rows).view(torch.uint16)
-    return images.index_select(0, sent(rows, images, torch.int64))
+    return indexable(Tensor.index_select, images, 0, sent(rows, images, torch.int64))

@@ -21,7 +21,7 @@ def _histograms(index: Tensor) -> Tensor:
 def equalize(ops: Sequence[Equalize], images: Tensor) -> Tensor:
     """A lookup has no slope, so gradients pass straight through."""
     index = levels.to_levels(images).flatten(-2).long()
-    found = levels.equalising_tables(_histograms(index)).gather(-1, index)
+    found = levels.equalising_tables(_histograms(index)).to(torch.uint8).gather(-1, index)
     return straight_through(levels.from_levels(found.view(images.size()), images.dtype), images)
 
 

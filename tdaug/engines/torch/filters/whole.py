@@ -17,7 +17,7 @@ from tdaug.ops.paints import Blend
 
 def jpeg(ops: Sequence[Jpeg], images: Tensor) -> Tensor:
     """The codec runs on the host, a frame at a time. Gradients pass straight through."""
-    clips = levels.to_levels(images).cpu()
+    clips = levels.to_levels(images).flip(2).movedim(2, -1).contiguous().cpu()
     frames = [
         levels.jpeg_round_trip(frame, op.quality)
         for op, clip in zip(ops, clips, strict=True)
