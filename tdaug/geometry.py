@@ -103,6 +103,7 @@ class Matrix(NamedTuple):
         if self.is_affine:
             return a * x + b * y + c, d * x + e * y + f
         depth = g * x + h * y + 1.0
+        depth = depth + (depth == 0) * EPSILON  # a point on the horizon is merely far away
         return (a * x + b * y + c) / depth, (d * x + e * y + f) / depth
 
     def bounds(
