@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import json
 import statistics
 import tempfile
 import time
@@ -17,6 +16,7 @@ import recipes
 import timing
 import torch
 from torch.utils.data import DataLoader, Dataset
+from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import tdaug as ta
@@ -56,16 +56,13 @@ def peers(files: list[str]) -> dict[str, Dataset]:
     return {name: Files(files, load) for name, load in loaders.items()}
 
 
-def ours(files: list[str], scratch: Path, transform: Any) -> ta.datasets.Coco:
-    """The same files with no objects, as the peers get them."""
-    images = [
-        dict(
-            zip(("width", "height"), PIL.Image.open(file).size, strict=True), id=id, file_name=file
-        )
-        for id, file in enumerate(files)
-    ]
-    (scratch / "images.json").write_text(json.dumps({"images": images}))
-    return ta.datasets.Coco(scratch, scratch / "images.json", transform=transform)
+def ours(files: list[str], transform: Any) -> Any:
+    """The same files with a label each, as an image folder."""
+    with tempfile.TemporaryDirectory() as empty:
+        (Path(empty) / "class").mkdir()
+        folder = ImageFolder(empty, allow_empty=True)
+    folder.samples = [(file, 0) for file in files]
+    return ta.datasets.wrap(folder, transform)
 
 
 def epoch(dataset: Any, workers: int, batch_size: int) -> Callable[[], None]:
@@ -97,8 +94,8 @@ def photographs(args: argparse.Namespace) -> list[str]:
 def coco(args: argparse.Namespace, scratch: Path) -> None:
     files = list(itertools.islice(itertools.cycle(photographs(args)), EPOCH))
     aug = recipes.pipeline("jitter")
-    store = ta.save(ours(files, scratch, None), scratch / "store", progress=False)
-    datasets = {timing.OURS: ours(files, scratch, aug), STORE: ta.load(store.path, aug)}
+    store = ta.save(ours(files, None), scratch / "store", progress=False)
+    datasets = {timing.OURS: ours(files, aug), STORE: ta.load(store.path, aug)}
     print(f"\nAn epoch of {EPOCH} COCO photographs, in batches of {BATCH}")
     for workers in (0, 2):
         times = race(datasets | peers(files), workers, BATCH, args.rounds)
@@ -120,7 +117,7 @@ def large(args: argparse.Namespace, scratch: Path) -> None:
     megabytes = statistics.mean(Path(file).stat().st_size for file in files) / 1e6
     print(f"\n12-megapixel JPEG files of {megabytes:.1f} MB")
     files *= 4
-    datasets = {name: ours(files, scratch, recipes.pipeline("jitter")) for name in ("tdaug", FULL)}
+    datasets = {name: ours(files, recipes.pipeline("jitter")) for name in ("tdaug", FULL)}
     datasets[FULL].reduced_decoding = False
     times = race(datasets | peers(files), 0, 4, args.rounds)
     peer = timing.fastest_peer(times, FULL)

@@ -70,7 +70,9 @@ class ImageFile:
                 )
             stream.seek(0)
             self._data = stream.read()
-            self._picture = PIL.Image.open(io.BytesIO(self._data))
+            self.is_plain_jpeg = header.format in ("JPEG", "MPO") and header.mode in ("RGB", "L")
+            # Pillow decodes the others later, when the file is closed.
+            self._picture = header if self.is_plain_jpeg else PIL.Image.open(io.BytesIO(self._data))
             self._deep = self._has_deep_colour()
             self._turn = _AS_STORED
             # Both decoders turn a TIFF upright themselves.
@@ -83,14 +85,11 @@ class ImageFile:
 
     def image(self, *, rgb: bool = True) -> tv_tensors.Image:
         with self._blamed():
-            if self.is_plain_jpeg:
-                pixels = self._jpeg(rgb)
-            elif self._deep:
-                pixels = self._deep_colour()
-            else:
-                pixels = to_image(self._picture).numpy().transpose(1, 2, 0)
-                if self._picture.mode == "I" and self._picture.format in ("PNG", "PPM"):
-                    pixels = pixels.astype(np.uint16)  # Pillow widens these 16-bit files
+            pixels = self._decoded(rgb)
+            if isinstance(pixels, PIL.Image.Image):
+                widened = pixels.mode == "I" and pixels.format in ("PNG", "PPM")  # from 16 bits
+                pixels = to_image(pixels).numpy().transpose(1, 2, 0)
+                pixels = pixels.astype(np.uint16) if widened else pixels
             return to_image(self._upright(pixels), rgb=rgb)
 
     def reduced(self, factor: int) -> tuple[tv_tensors.Image, Matrix]:
@@ -105,7 +104,7 @@ class ImageFile:
 
     def mask(self, *, panoptic: bool = False) -> tv_tensors.Mask:
         with self._blamed():
-            ids = to_mask(self._deep_colour() if self._deep else self._picture, panoptic=panoptic)
+            ids = to_mask(self._decoded(rgb=False), panoptic=panoptic)
             return to_mask(self._upright(ids.numpy()))
 
     @contextmanager
@@ -123,10 +122,6 @@ class ImageFile:
         except Exception as error:  # decoders report damage under many exception types
             raise DataError(f"{self.name} cannot be read: {error}") from error
 
-    @property
-    def is_plain_jpeg(self) -> bool:
-        return self._picture.format in ("JPEG", "MPO") and self._picture.mode in ("RGB", "L")
-
     def _has_deep_colour(self) -> bool:
         picture = self._picture
         if picture.mode not in ("RGB", "RGBA"):
@@ -139,6 +134,11 @@ class ImageFile:
             decoder = picture.tile[0][3]  # type: ignore[attr-defined]
             return isinstance(decoder, tuple) and decoder[-1] > 255
         return picture.format == "JPEG2000"
+
+    def _decoded(self, rgb: bool) -> np.ndarray | PIL.Image.Image:
+        if self.is_plain_jpeg:
+            return self._jpeg(rgb)
+        return self._deep_colour() if self._deep else self._picture
 
     def _jpeg(self, rgb: bool, factor: int = 1) -> np.ndarray:
         import cv2

@@ -22,7 +22,6 @@ from tdaug.pipeline.undecoded import Undecoded, decoded
 from tdaug.reading import ImageFile
 from tdaug.rng import Seed
 from tdaug.roles import Role
-from tdaug.transforms import base
 
 _LARGE = 2**20
 """Below this many pixels, decoding at a smaller scale saves little."""
@@ -62,7 +61,7 @@ class FileDataset(Dataset):
         return self._sample(index, deferring=False)
 
     def transformed(self, index: int, transform: Transform, seed: SeedKey | None) -> Any:
-        if not (self.reduced_decoding and _can_defer(transform)):
+        if not self._may_defer(transform):
             return super().transformed(index, transform, seed)
         result = seeding.apply(transform, self._sample(index, deferring=True), seed)
         if type(image := result.get("image", None)) is Undecoded:  # no step was meant for it
@@ -70,18 +69,21 @@ class FileDataset(Dataset):
             return assemble({**leaves, "image": decoded(image)}, nodes, dict(result.roles))
         return result
 
+    def _may_defer(self, transform: Any) -> bool:
+        return (
+            self.reduced_decoding
+            and type(self).read is FileDataset.read
+            and seeding.is_ours(transform)
+            and "image" not in transform.options.roles
+        )
+
     def _sample(self, index: int, deferring: bool) -> Sample:
         file = ImageFile(self.files[index], exif=self._exif)
         annotations = self.annotations(index, file)
         defer = deferring and file.is_plain_jpeg and math.prod(file.size) >= _LARGE
         image = Undecoded.of(file) if defer else file.image()
-        return assemble({"image": image, **annotations}, {}, self._roles)
-
-
-def _can_defer(transform: Transform) -> bool:
-    """Whether only our own pipeline will see the image, and will take it for an image."""
-    own = type(transform).__call__ is base.Transform.__call__
-    return own and "image" not in transform.options.roles  # type: ignore[attr-defined]
+        leaves: dict[Any, Any] = {"image": image, **annotations}
+        return assemble(leaves, {}, self._roles)
 
 
 def check_size(file: ImageFile, stated: Sequence[int], stated_in: str) -> None:

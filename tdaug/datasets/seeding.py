@@ -5,9 +5,17 @@ from typing import Any
 
 from tdaug.containers.seeding import restored, seed_all
 from tdaug.rng import Rng
+from tdaug.transforms import base
 
 SeedKey = tuple[int, ...]
 Transform = Callable[..., Any]
+
+
+def is_ours(transform: Transform) -> bool:
+    """Whether nothing but our own pipeline will see the sample that a transform is given."""
+    if not isinstance(transform, base.Transform):
+        return False
+    return type(transform).__call__.__module__.startswith("tdaug.")
 
 
 def apply(transform: Transform, sample: Any, seed: SeedKey | None) -> Any:

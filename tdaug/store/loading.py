@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from tensordict import MemoryMappedTensor
 
-from tdaug.containers import Sample
+from tdaug.containers import Sample, assemble, flatten, retype, untyped
+from tdaug.datasets import seeding
 from tdaug.datasets.base import Dataset
-from tdaug.datasets.seeding import Transform
+from tdaug.datasets.seeding import SeedKey, Transform
+from tdaug.epoch import SharedArray
 from tdaug.errors import DataError
 from tdaug.rng import Seed
 from tdaug.store import layout
@@ -25,7 +27,7 @@ def load(
 ) -> "Store":
     """Open what ``save`` wrote, as a memory-mapped dataset of Samples.
 
-    Each sample is checked against its checksum and copied out, so it may be edited freely.
+    A sample is checked against its checksum when it is first read, and may be edited freely.
     A store that is unfinished, damaged or from a newer format raises ``DataError``.
     """
     return Store(path, transform, seed=seed)
@@ -48,9 +50,22 @@ class Store(Dataset):
         self._starts = list(itertools.accumulate(counts, initial=0))
         # All are mapped now, so that a later overwrite cannot mix two stores.
         self._maps: list[tuple[np.ndarray, np.ndarray]] | None = self._map()
+        self._verified = SharedArray(self._starts[-1], bool)
         super().__init__(self._starts[-1], transform, seed, dict(self._description["classes"]))
 
     def read(self, index: int) -> Sample:
+        return decode_record(*self._record(index), self._types)
+
+    def transformed(self, index: int, transform: Transform, seed: SeedKey | None) -> Any:
+        if not seeding.is_ours(transform) or type(self).read is not Store.read:
+            return super().transformed(index, transform, seed)
+        # Our transforms never write to their input, so they can read the pixels where they lie.
+        header, data = self._record(index)
+        lend = "batch_size" not in header
+        result = seeding.apply(transform, decode_record(header, data, self._types, lend), seed)
+        return _apart_from(data, result)
+
+    def _record(self, index: int) -> tuple[dict[str, Any], np.ndarray]:
         if self._maps is None:
             if _describe(self.path) != self._description:
                 raise DataError(f"{self.path} was replaced after it was opened. Load it again.")
@@ -58,13 +73,15 @@ class Store(Dataset):
         shard = bisect.bisect_right(self._starts, index) - 1
         values, offsets = self._maps[shard]
         row = index - self._starts[shard]
-        found = read_header(values[slice(*offsets[row : row + 2].tolist())], index)
+        record = values[slice(*offsets[row : row + 2].tolist())]
+        found = read_header(record, index, verify=not self._verified.values[index])
         if found is None:
             raise DataError(
                 f"{layout.values_file(self.path, shard)} or its offsets are damaged: sample "
                 f"{index} fails its checksum. Restore the store, or write it again."
             )
-        return decode_record(*found, self._types)
+        self._verified.values[index] = True
+        return found
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_maps": None}
@@ -89,6 +106,24 @@ class Store(Dataset):
         return maps
 
 
+def _apart_from(data: np.ndarray, result: Any) -> Any:
+    """A transform's result, with copies of the leaves that it passed through from ``data``."""
+    if type(result) is not Sample:
+        return result.clone()
+    start = data.__array_interface__["data"][0]
+    leaves, nodes = flatten(result)
+    with untyped():
+        copies = {
+            key: retype(leaf.clone(), leaf)
+            for key, leaf in leaves.items()
+            if isinstance(leaf, torch.Tensor) and 0 <= leaf.data_ptr() - start < len(data)
+        }
+    if not copies:
+        return result
+    form = result.batch_size, result.names, result.device
+    return assemble(leaves | copies, nodes, dict(result.roles), *form)
+
+
 def _describe(folder: Path) -> dict[str, Any]:
     if (folder / layout.DESCRIPTION).is_file():
         return layout.read_description(folder / layout.DESCRIPTION)
@@ -105,6 +140,4 @@ def _mapped(path: Path, dtype: torch.dtype, length: int) -> np.ndarray:
     if size != length * dtype.itemsize:
         state = "missing" if size is None else f"{size} bytes, not {length * dtype.itemsize}"
         raise DataError(f"The store is damaged: {path} is {state}. Copy or write it again.")
-    array = MemoryMappedTensor.from_filename(path, dtype, torch.Size([length])).numpy()
-    array.flags.writeable = False
-    return array
+    return MemoryMappedTensor.from_filename(path, dtype, torch.Size([length])).numpy()

@@ -36,12 +36,14 @@ def stated_checksum(record: Any) -> int:
     return _PREFIX.unpack_from(record)[0]
 
 
-def read_header(record: np.ndarray, index: int) -> tuple[dict[str, Any], np.ndarray] | None:
+def read_header(
+    record: np.ndarray, index: int, verify: bool = True
+) -> tuple[dict[str, Any], np.ndarray] | None:
     """A record's header and its bytes, or None if this is not the intact record ``index``."""
     if len(record) <= _PREFIX.size:
         return None
-    checksum, length = _PREFIX.unpack_from(record)  # type: ignore[arg-type]
-    if checksum != _checksum(record, index):
+    checksum, length = _PREFIX.unpack_from(record.data)
+    if verify and checksum != _checksum(record, index):
         return None
     end = _PREFIX.size + length
     try:
@@ -51,12 +53,15 @@ def read_header(record: np.ndarray, index: int) -> tuple[dict[str, Any], np.ndar
     return header, record[end + len(padding(end)) :]
 
 
-def decode_record(header: dict[str, Any], data: np.ndarray, types: Mapping[str, Any]) -> Any:
+def decode_record(
+    header: dict[str, Any], data: np.ndarray, types: Mapping[str, Any], lend: bool = False
+) -> Any:
+    """With ``lend``, the large leaves of a Sample may be views of ``data``."""
     if "members" in header:
         members = [decode_record(member, data, types) for member in header["members"]]
         return Batch(*members, stack_dim=header["stack_dim"], stack_dim_name=header["name"])
     leaves, carried = (
-        {canonical(key): decode(value, data, types) for key, value in header.get(field, ())}
+        {canonical(key): decode(value, data, types, lend) for key, value in header.get(field, ())}
         for field in ("leaves", "roles")
     )
     nodes = {canonical(key): torch.Size(size) for key, size in header.get("nodes", ())}

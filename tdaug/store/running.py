@@ -74,7 +74,13 @@ def _in_workers(count: int, job: Job, shards: list[Shard]) -> list[Shard]:
     tasks = ((f"shard {shard.number}", [pickle.dumps(shard)]) for shard in shards)
     replies = workers.run(_Writer(job), tasks, min(count, len(shards)), None, 1, None)
     with closing(replies):  # type: ignore[type-var]
-        return [unpacked(reply) if len(reply[0]) else pickle.loads(reply[1]) for reply in replies]
+        return list(map(_shard_in, replies))
+
+
+def _shard_in(reply: workers.Message) -> Shard:
+    if len(reply[0]):
+        unpacked(reply)  # raises the worker's exception
+    return pickle.loads(reply[1])
 
 
 class _Writer:
@@ -112,7 +118,9 @@ def _on_ray(limit: int, job: Job, shards: list[Shard]) -> list[Shard]:
     import ray
 
     task, shared = ray.remote(_finish), ray.put(job)
-    waiting, running, written = shards[::-1], [], []
+    waiting = shards[::-1]
+    running: list[Any] = []
+    written: list[Shard] = []
     try:
         while waiting or running:
             while waiting and len(running) < (limit or len(shards)):

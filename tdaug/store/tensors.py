@@ -10,6 +10,7 @@ Spec = dict[str, Any]
 
 _LENGTH = np.dtype("<u4")
 _SMALLEST_PACKED = 64
+_SMALLEST_LENT = 2**16
 
 
 def pack(tensor: torch.Tensor, is_mask: bool) -> tuple[Spec, np.ndarray]:
@@ -33,8 +34,8 @@ def pack(tensor: torch.Tensor, is_mask: bool) -> tuple[Spec, np.ndarray]:
     return spec, raw
 
 
-def unpack(spec: Spec, data: np.ndarray) -> torch.Tensor:
-    """The inverse of ``pack``, in memory of its own."""
+def unpack(spec: Spec, data: np.ndarray, lend: bool = False) -> torch.Tensor:
+    """The inverse of ``pack``, as a copy. With ``lend``, a large one may be a view of ``data``."""
     dtype, shape, coding = getattr(torch, spec["dtype"]), spec["shape"], spec.get("coding")
     if not len(data):
         return torch.zeros(shape, dtype=dtype)
@@ -44,7 +45,7 @@ def unpack(spec: Spec, data: np.ndarray) -> torch.Tensor:
         data = np.repeat(values.view(f"u{dtype.itemsize}"), lengths.view(_LENGTH))
     elif coding == "bits":
         data = np.unpackbits(data, count=math.prod(shape)).astype(f"u{dtype.itemsize}", copy=False)
-    else:
+    elif not lend or len(data) < _SMALLEST_LENT:
         data = data.copy()
     flat = torch.frombuffer(data, dtype=dtype)
     if coding == "interleaved":

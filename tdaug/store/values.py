@@ -88,8 +88,8 @@ class Encoder:
         return [start, start + len(data)]
 
 
-def decode(value: Any, data: np.ndarray, types: Mapping[str, Any]) -> Any:
-    """The inverse of ``Encoder.encode``. Nothing in the result refers to ``data``."""
+def decode(value: Any, data: np.ndarray, types: Mapping[str, Any], lend: bool = False) -> Any:
+    """The inverse of ``Encoder.encode``. Only with ``lend`` may a tensor be a view of ``data``."""
     if type(value) is list:
         return [decode(item, data, types) for item in value]
     if type(value) is not dict:
@@ -97,7 +97,7 @@ def decode(value: Any, data: np.ndarray, types: Mapping[str, Any]) -> Any:
     tag, content = next(iter(value.items()))
     fields = {name: decode(item, data, types) for name, item in value.get("fields", {}).items()}
     if tag == "tensor":
-        tensor = tensors.unpack(value, data[slice(*content)])
+        tensor = tensors.unpack(value, data[slice(*content)], lend)
         if "type" in value:
             tensor = tensor.as_subclass(types[value["type"]])
             vars(tensor).update(fields)
@@ -149,7 +149,7 @@ def _is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
-def _subclasses(kind: type) -> Iterator[type]:
+def _subclasses(kind: Any) -> Iterator[type]:
     for child in kind.__subclasses__():
         yield child
         yield from _subclasses(child)

@@ -70,6 +70,15 @@ def test_annotations_are_identical_and_pixels_close(folder, factors, transform, 
     assert (reduced["image"].float() - full["image"]).abs().mean() < 1
 
 
+def test_a_subclass_that_reads_differently_is_not_bypassed(folder):
+    class Dark(ta.datasets.Coco):
+        def read(self, index):
+            sample = super().read(index)
+            return sample.set("image", sample["image"] * 0)
+
+    assert not Dark(folder, folder / "labels.json", transform=SHRINK)[0]["image"].any()
+
+
 def test_the_scale_follows_the_shrink(folder, factors):
     for side in (600, 300, 200, 100, 40):
         both(folder, ta.Resize(side), 0)

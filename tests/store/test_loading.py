@@ -56,12 +56,38 @@ def test_editing_a_sample_changes_neither_the_disk_nor_the_next_read(folder):
     assert_same(list(store), list(SHAPES))
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
-def test_workers_read_it(folder, context):
-    store = ta.load(folder)
-    assert len(pickle.dumps(store)) < 4000
-    options = {"num_workers": 1, "multiprocessing_context": context}
-    batches = DataLoader(store, 5, collate_fn=torch.stack, **options)
+def scribble(sample):
+    sample["image"].fill_(7)
+    return sample
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        scribble,
+        ta.Compose([]),
+        ta.Compose([scribble]),
+        ta.Compose([ta.ToImage(), scribble]),
+        ta.Compose([ta.RandomHorizontalFlip(0), scribble]),
+        ta.Compose([ta.CenterCrop(100), scribble]),
+        ta.Compose([ta.Resize(50)], keys=["boxes"]),
+        ta.CenterCrop(160),
+        ta.ToDtype(torch.uint8),
+    ],
+)
+def test_no_transform_exposes_the_disk(tmp_path, transform):
+    source = ta.datasets.Shapes(1, 160)
+    before = files_of(ta.save(source, tmp_path, progress=False).path)
+    sample = ta.load(tmp_path, transform)[0]
+    assert_same(sample, transform(source[0]))
+    sample["image"].fill_(9)
+    assert files_of(tmp_path) == before
+
+
+def test_a_pickle_holds_the_path_and_workers_read_it(folder):
+    sent = pickle.dumps(ta.load(folder))
+    assert len(sent) < 4000
+    batches = DataLoader(pickle.loads(sent), 5, num_workers=2, collate_fn=torch.stack)
     assert_same([sample for batch in batches for sample in batch.unbind(0)], list(SHAPES))
 
 

@@ -96,6 +96,7 @@ def test_workers_write_the_same_files(tmp_path, make):
         assert len(torch.stack([sample["noise"] for sample in store]).unique()) == 3 * len(store)
 
 
+@pytest.mark.slow
 def test_spawned_workers_take_a_lambda(tmp_path, monkeypatch):
     save(Scenes(), tmp_path / "here", lambda sample: AUG(sample))
     context = multiprocessing.get_context("spawn")
