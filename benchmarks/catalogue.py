@@ -93,7 +93,7 @@ def measure(
 def main() -> None:
     options = timing.parser(__doc__)
     options.add_argument("names", nargs="*", help="transforms, or geometric, photometric, others")
-    options.add_argument("--photographs", type=int, default=12)
+    options.add_argument("--photographs", type=int, default=16)
     options.add_argument("--without", nargs="*", default=[], choices=COLUMNS[1:])
     args = options.parse_args()
     recipes.one_thread()

@@ -62,7 +62,7 @@ def geometric() -> list[Row]:
             **both(lambda lib: lib.HorizontalFlip(p=1))),
         row("RandomVerticalFlip", 1, k=K.RandomVerticalFlip(p=1),
             **both(lambda lib: lib.VerticalFlip(p=1))),
-        row("RandomRotate90", k=K.RandomRotation90((0, 3), p=1),
+        row("RandomRotate90",  # Kornia turns only squares
             **both(lambda lib: lib.RandomRotate90(p=1))),
         row("Crop", 5, 5, *crop, a=A.Crop(5, 5, 205, 205)),
         row("CenterCrop", crop, k=K.CenterCrop(crop), **both(lambda lib: lib.CenterCrop(*crop))),

@@ -1,4 +1,4 @@
-"""Filters that work on 256 levels: the way there and back, their tables, and JPEG."""
+"""Filters that work on 256 levels: the way there and back, and their tables."""
 
 from functools import lru_cache
 from typing import Any
@@ -65,15 +65,3 @@ def between_tiles(size: int, tile: int) -> tuple[np.ndarray, np.ndarray]:
     """
     at = np.arange(size) / tile + 0.5
     return at.astype(np.int32), (at % 1).astype(np.float32)
-
-
-def jpeg_round_trip(bgr: Tensor, quality: int) -> Tensor:
-    """Compress contiguous ``[H, W, C]`` uint8 with its channels reversed, and decompress it.
-
-    The result is ``[C, H, W]`` in the usual order. OpenCV's own reversal would start threads.
-    """
-    import cv2
-
-    _, data = cv2.imencode(".jpg", bgr.numpy(), [cv2.IMWRITE_JPEG_QUALITY, quality])
-    decoded = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB if bgr.size(2) == 3 else cv2.IMREAD_GRAYSCALE)
-    return torch.from_numpy(decoded).view(bgr.size()).permute(2, 0, 1)

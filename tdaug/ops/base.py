@@ -52,8 +52,6 @@ class Filter(Op):
     """
 
     __slots__ = ()
-    on_host = False
-    """Whether an image on another device has to go to the CPU for it, and back."""
 
     def effects(self, size: Size) -> int:
         return Effect.COLOURS

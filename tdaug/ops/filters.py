@@ -14,7 +14,6 @@ Tap = tuple[int, int, float]
 """How far down and to the right a neighbour lies, and its weight."""
 
 _NEGLIGIBLE = 1e-8
-_JPEG_SIDE = 65500
 
 
 class AnyRange(Filter):
@@ -121,13 +120,10 @@ class Jpeg(Filter):
     """Compress and decompress."""
 
     quality: int
-    on_host = True
 
     def objection(self, channels: int, size: Size, dtype: torch.dtype) -> str | None:
         if channels not in (1, 3):
             return f"it has {channels} channels, and JPEG holds 1 or 3. Put ta.RGB() before it."
-        if max(size) > _JPEG_SIDE:
-            return f"a JPEG's sides end at {_JPEG_SIDE:,} pixels. Resize or crop it first."
         return None
 
 

@@ -90,8 +90,7 @@ def _passes(stage: Stage, scene: Scene) -> list[str]:
             lines += [f"  {key!r} (reference): {op!r}" for op in ops]
             continue
         for each in passes_for(image, ops, stage.options):
-            leaves = isinstance(each, Filter) and each.on_host and not image.is_cpu
-            lines.append(f"  {key!r} ({engine}): {describe(each)}{', through the host' * leaves}")
+            lines.append(f"  {key!r} ({engine}): {describe(each)}")
     return lines + (_through_host(stage, scene) if stage.annotates else [])
 
 

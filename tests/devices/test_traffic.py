@@ -92,7 +92,7 @@ def test_explain_names_the_engine_and_what_goes_through_the_host(pretend):
     aug = ta.Compose([ta.RandomCrop(20), ta.JPEG(50)])
     text = aug.explain(moved(annotated(1), "meta"))
     assert "'image' (torch): exact copy to 20 x 20\n" in text
-    assert any("Jpeg" in line and line.endswith("through the host") for line in text.splitlines())
+    assert "'image' (torch): Jpeg(quality=50)\n" in text
     assert "'boxes'" in text.splitlines()[-1] and "the extents of 'masks'" in text
     assert "host" not in aug.explain(annotated(1))
     assert "(reference)" in ta.Compose([aug], backend="torch", fuse=False).explain(annotated(1))

@@ -1,5 +1,8 @@
 """The photometric transforms that torchvision has: their outputs, and how they draw."""
 
+import io
+
+import PIL.Image
 import pytest
 import torch
 from torchvision.transforms import v2
@@ -81,12 +84,27 @@ def test_a_flat_image_is_not_stretched_by_rounding_errors(backend):
             assert aug(flat, seed=0).unique().tolist() == [value]
 
 
+def through_pillow(image, quality):
+    file = io.BytesIO()
+    F.to_pil_image(image).save(file, "JPEG", quality=quality)
+    return F.pil_to_tensor(PIL.Image.open(file))
+
+
 @BACKENDS
 @pytest.mark.parametrize("channels", [1, 3])
-def test_jpeg_matches(channels, backend):
-    image = (smooth(37, 50, channels) * 200).byte() + noise(2, channels, 37, 50) // 5
-    for quality in (1, 40, 100):
-        close(run(ta.JPEG(quality), image, backend), F.jpeg(image, quality), atol=0)
+def test_jpeg_gives_the_pixels_of_a_real_codec(channels, backend):
+    for size in ((37, 50), (32, 64), (1, 5), (18, 71), (24, 9)):
+        gentle = (smooth(*size, channels) * 200).byte() + noise(channels, *size) // 5
+        for image in (gentle, noise(channels, *size) // 128 * 255):
+            for quality in (1, 23, 75, 100):
+                close(run(ta.JPEG(quality), image, backend), through_pillow(image, quality), atol=0)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_jpeg_matches_on_photographs(data):
+    for quality, path in enumerate(sorted((data / "coco" / "images").iterdir())[:8]):
+        image = ta.read_image(path)
+        assert torch.equal(ta.JPEG(5 + 13 * quality)(image), F.jpeg(image, 5 + 13 * quality))
 
 
 @BACKENDS

@@ -132,13 +132,9 @@ def test_a_batch_equals_its_samples_one_by_one(ops, dtype):
 
 
 @pytest.mark.parametrize("ops", DRAWS, ids=lambda ops: name(ops[0]))
-def test_only_what_says_so_reads_pixels_on_the_host(ops):
+def test_no_filter_reads_pixels_on_the_host(ops):
     clips = torch.empty(len(ops), 2, 3, 24, 19, device="meta")
-    if ops[0].on_host:
-        with pytest.raises(NotImplementedError, match="meta"):
-            apply_filter(ops, clips)
-    else:
-        assert apply_filter(ops, clips).shape == clips.shape
+    assert apply_filter(ops, clips).shape == clips.shape
 
 
 def test_autocast_does_not_cost_precision():

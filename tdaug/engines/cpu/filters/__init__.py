@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tdaug.engines.cpu.filters import histograms, paints, whole, windows
+from tdaug.engines.cpu.filters import histograms, jpeg, paints, whole, windows
 from tdaug.engines.cpu.views import KINDS
 from tdaug.ops import Filter
 from tdaug.ops import filters as ops
@@ -20,7 +20,7 @@ FILTERS: dict[type, Callable[[Any, Tensor, Tensor, int], None]] = {
     ops.Median: windows.median,
     ops.Equalize: histograms.equalize,
     ops.Clahe: histograms.clahe,
-    ops.Jpeg: whole.jpeg,
+    ops.Jpeg: jpeg.compress,
     ops.Projection: whole.project,
     Noise: paints.noise,
     Erase: paints.erase,

@@ -5,30 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from tdaug import memory
 from tdaug.engines.cpu import simd
-from tdaug.engines.cpu.filters.lines import VECTOR, Source, copy, line, run, write
-from tdaug.engines.cpu.simd import F32, LANES, Args, Kind, loop
-from tdaug.engines.cpu.views import KINDS, View
-from tdaug.filtering import levels
-from tdaug.ops.filters import Jpeg, Projection
-
-
-@simd.kernel
-def _reverse_and_interleave(args: Args, kind: Kind, stride: int, channels: int) -> None:
-    source, out = Source(args, kind, stride), args.record(View)
-    for y in loop(0, source.height):
-        starts = [source.line(channel, y) for channel in reversed(range(channels))]
-        for x, lanes in simd.sweep(0, source.width, VECTOR):
-            values = simd.interleave([source.read(start, x, lanes) for start in starts])
-            simd.store(values, line(out, 0, y) + x * channels)
-
-
-def jpeg(op: Jpeg, planes: Tensor, out: Tensor, frame: int) -> None:
-    channels, height, width = out.size()
-    bgr = memory.empty((height, width, channels), torch.uint8)
-    run(_reverse_and_interleave, (channels,), levels.to_levels(planes), bgr.permute(2, 0, 1), ())
-    copy(levels.from_levels(levels.jpeg_round_trip(bgr, op.quality), out.dtype), out)
+from tdaug.engines.cpu.filters.lines import write
+from tdaug.engines.cpu.simd import F32, LANES, Args, Kind
+from tdaug.engines.cpu.views import KINDS
+from tdaug.ops.filters import Projection
 
 
 def project(op: Projection, planes: Tensor, out: Tensor, frame: int) -> None:

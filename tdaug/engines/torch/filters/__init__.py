@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from tdaug.engines.torch.filters import histograms, paints, whole, windows
+from tdaug.engines.torch.filters import histograms, jpeg, paints, whole, windows
 from tdaug.ops import Filter
 from tdaug.ops import filters as ops
 from tdaug.ops.paints import Blend, Erase, Noise, Shade
@@ -18,7 +18,7 @@ FILTERS: dict[type, Callable[[Sequence[Any], torch.Tensor], torch.Tensor]] = {
     ops.Median: windows.median,
     ops.Equalize: histograms.equalize,
     ops.Clahe: histograms.clahe,
-    ops.Jpeg: whole.jpeg,
+    ops.Jpeg: jpeg.compress,
     ops.Projection: whole.project,
     Noise: paints.noise,
     Erase: paints.erase,

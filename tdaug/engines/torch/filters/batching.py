@@ -33,6 +33,11 @@ def stored(x: Tensor, dtype: torch.dtype) -> Tensor:
     return (x if dtype.is_floating_point else (x + 0.5).clamp(0, WHITE[dtype])).to(dtype)
 
 
+def straight_through(out: Tensor, images: Tensor) -> Tensor:
+    """``out``, with the gradient that ``images`` would have."""
+    return out + (images - images.detach()) if images.requires_grad else out
+
+
 def padded(
     x: Tensor, rows: tuple[int, int], columns: tuple[int, int], mode: Mode = "reflect"
 ) -> Tensor:

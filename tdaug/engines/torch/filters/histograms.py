@@ -6,7 +6,14 @@ import torch
 from torch import Tensor
 
 from tdaug import formulas
-from tdaug.engines.torch.filters.batching import by_group, padded, sent, stored, widened
+from tdaug.engines.torch.filters.batching import (
+    by_group,
+    padded,
+    sent,
+    stored,
+    straight_through,
+    widened,
+)
 from tdaug.filtering import levels
 from tdaug.filtering.levels import LEVELS
 from tdaug.ops.colour import WHITE
@@ -23,11 +30,6 @@ def equalize(ops: Sequence[Equalize], images: Tensor) -> Tensor:
     index = levels.to_levels(images).flatten(-2).long()
     found = levels.equalising_tables(_histograms(index)).to(torch.uint8).gather(-1, index)
     return straight_through(levels.from_levels(found.view(images.size()), images.dtype), images)
-
-
-def straight_through(out: Tensor, images: Tensor) -> Tensor:
-    """``out``, with the gradient that ``images`` would have."""
-    return out + (images - images.detach()) if images.requires_grad else out
 
 
 def clahe(ops: Sequence[Clahe], images: Tensor) -> Tensor:

@@ -2,29 +2,14 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from tdaug.engines.torch.filters.batching import by_group, per_sample, stored, widened
-from tdaug.engines.torch.filters.histograms import straight_through
 from tdaug.engines.torch.schedule import Stack
 from tdaug.engines.torch.transfer import Parcel
-from tdaug.filtering import levels
 from tdaug.fuse import fuse_image
-from tdaug.ops.filters import Jpeg, Projection
+from tdaug.ops.filters import Projection
 from tdaug.ops.paints import Blend
-
-
-def jpeg(ops: Sequence[Jpeg], images: Tensor) -> Tensor:
-    """The codec runs on the host, a frame at a time. Gradients pass straight through."""
-    clips = levels.to_levels(images).flip(2).movedim(2, -1).contiguous().cpu()
-    frames = [
-        levels.jpeg_round_trip(frame, op.quality)
-        for op, clip in zip(ops, clips, strict=True)
-        for frame in clip
-    ]
-    decoded = torch.stack(frames).view(images.size()).to(images.device)
-    return straight_through(levels.from_levels(decoded, images.dtype), images)
 
 
 def project(ops: Sequence[Projection], images: Tensor) -> Tensor:
