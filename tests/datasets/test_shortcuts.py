@@ -17,11 +17,11 @@ def test_every_transform_gives_what_it_does_in_memory(tmp_path, monkeypatch, nam
     monkeypatch.setattr("tdaug.datasets.files._LARGE", 0)
     monkeypatch.setattr("tdaug.store.tensors._SMALLEST_LENT", 0)
     (tmp_path / "images/a").mkdir(parents=True)
-    pixels = ta.datasets.Shapes(1, contract.SIZE, objects=(1, 1))[0]["image"]
-    PIL.Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(tmp_path / "images/a/a.jpg")
+    scene = ta.datasets.Shapes(1, contract.SIZE, masks=True, objects=(1, 1))[0]
+    PIL.Image.fromarray(scene["image"].permute(1, 2, 0).numpy()).save(tmp_path / "images/a/a.jpg")
     files = ta.datasets.wrap(ImageFolder(tmp_path / "images"))
-    boxes = ta.datasets.Shapes(1, contract.SIZE, objects=(1, 1))[0].select("boxes", "labels")
-    monkeypatch.setattr(files, "annotations", lambda *_: dict(boxes.clone().items()))
+    labels = scene.select("boxes", "labels").set("mask", scene["masks"][0])
+    monkeypatch.setattr(files, "annotations", lambda *_: dict(labels.clone().items()))
     store = ta.save(files, tmp_path / "store", progress=False)
     before, transform = files_of(store.path), contract.build(name)
     expected = transform(files[0], seed=(1,))
