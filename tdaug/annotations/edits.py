@@ -114,6 +114,8 @@ class DropLoosePoints(AnnotationEdit):
         for key, (role, _, group) in found.items():
             if isinstance(role, roles.Keypoints) and group is None and rank(leaves[key]) == 2:
                 stays[key] = all_on_canvas(to_host(leaves[key])[:, :2], size)
+        if not stays:
+            return self
         owners = {parent_of(key): key for key in stays}
         objects = {f.group for f in found.values() if f.role and f.role != roles.PerObject()}
         for key, (role, _, _) in found.items():

@@ -128,7 +128,7 @@ def lower(resample: Resample | None, colours: list[Op], channels: int, dtype: to
                 steps.append(_CLAMP)
             steps.append(op)
             gain, shift = (white,), _ZERO
-            in_range = op.formula.__module__ == formulas.__name__  # a user's may leave 0..1
+            in_range = True
         elif isinstance(op, Cast):
             if op.dtype == dtype:
                 continue

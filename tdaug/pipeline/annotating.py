@@ -137,7 +137,8 @@ class Annotator:
         return -1 if rows is None else len(rows)
 
     def _selected(self, group: Group, select: Select, done: int) -> Any:
-        before = Annotator(self.scene, list(self.route.moves[:done]))
+        moves = list(self.route.moves)
+        before = self if done == len(moves) else Annotator(self.scene, moves[:done])
         points = before._points(group.points[0])[..., :2] if group.points else None
         boxes = before.upright_boxes(group, select.unturned)
         keeps = select.keeps(boxes, points, before.route.target)

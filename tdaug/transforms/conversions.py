@@ -102,7 +102,7 @@ class ToPILImage(Transform):
 
     mode: str | None = None
 
-    effects = Effect.CONVERTS
+    effects = Effect.NONE
 
     def __post_init__(self) -> None:
         modes = [mode for each in PICTURE_MODES.values() for mode in each]

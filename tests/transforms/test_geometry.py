@@ -290,3 +290,17 @@ def test_a_huge_output_is_refused(aug):
     for pipeline in (aug, reference(aug)):
         with pytest.raises(ValueError, match="1,073,741,824 pixels"):
             pipeline(noise(3, 8, 16))
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_large_quarter_turns_match_the_reference(mode):
+    ids = noise(100, 131).long() | 0x7FF0 << 48  # read as doubles, these are NaNs
+    sample = {"image": noise(3, 100, 131), "mask": ids, "depth": noise(100, 131) / 9}
+    steps = [
+        ta.Pad((1, 2, 3, 4), 9, mode),
+        ta.RandomRotate90(),
+        ta.RandomCrop((99, 103), 2, fill=7),
+    ]
+    for seed in range(8):
+        got, want = ta.Compose(steps)(sample, seed=seed), reference(*steps)(sample, seed=seed)
+        assert all(got[key].equal(want[key]) for key in sample)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 import torch
 
+from tdaug import memory
 from tdaug.engines.cpu import copy, warp
 from tdaug.engines.cpu.views import WORDS, View, index_kind, readable, stride_class, view_of
 from tdaug.fuse import Axis, Frame, General, Rect, Resample, Upright
@@ -15,6 +17,9 @@ from tdaug.ops import Fill
 
 FillOf = Callable[[Fill], tuple[float, ...]]
 """From a step's fill to the value for each plane."""
+
+_TILED = 96
+_OPENCV_WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.float64}
 
 
 def within_frames(size: Size, frames: Sequence[Frame]) -> Rect:
@@ -28,6 +33,9 @@ def within_frames(size: Size, frames: Sequence[Frame]) -> Rect:
 
 def pick(planes: torch.Tensor, resample: Resample, fill_of: FillOf, out: torch.Tensor) -> None:
     """Write the nearest pixels of ``[C, H, W]`` planes into ``out``, whose columns are adjacent."""
+    if isinstance(resample, Upright) and resample.transposed and min(resample.size) >= _TILED:
+        _pick_transposed(planes, resample, fill_of, out)
+        return
     planes, source = readable(planes)
     target = view_of(out)
     picker = _Picker(planes, source, resample, fill_of)
@@ -37,6 +45,21 @@ def pick(planes: torch.Tensor, resample: Resample, fill_of: FillOf, out: torch.T
             fills = _elements(fill_of(fill), planes.dtype)
             paint = copy.paint_outside(WORDS[planes.element_size()])
             paint((*target, left, top, right, bottom, *resample.size, fills.data_ptr()))
+
+
+def _pick_transposed(
+    planes: torch.Tensor, resample: Upright, fill_of: FillOf, out: torch.Tensor
+) -> None:
+    """Along the source's rows, and then turned in tiles: walking its columns is much slower."""
+    import cv2
+
+    frames = [Frame(f.top, f.bottom, f.left, f.right, f.fill) for f in resample.frames]
+    along = replace(resample, x=resample.y, y=resample.x, transposed=False, frames=frames)
+    unturned = memory.empty((out.size(0), *along.size), out.dtype)
+    pick(planes, along, fill_of, unturned)
+    word = _OPENCV_WORDS[out.element_size()]
+    for plane, target in zip(unturned.view(word).numpy(), out.view(word).numpy(), strict=True):
+        cv2.transpose(plane, target)
 
 
 class _Picker:
