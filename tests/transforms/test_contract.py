@@ -148,6 +148,18 @@ def check_consistent(out):
         assert each["label"] == 7 and each["path"] == "a.jpg"
 
 
+def check_alike(first, second):
+    for one, other in zip(singles(first), singles(second), strict=True):
+        for key in ("boxes", "keypoints", "labels"):
+            close(one[key], other[key])
+        # In float32 a pixel centre that lies on a border may fall to either side.
+        for key in ("masks", "mask", "depth", "flow"):
+            assert (one[key] != other[key]).sum() <= 0.005 * one[key].numel(), key
+        assert (values(one["image"]) - values(other["image"])).abs().mean() < (
+            1e-4 if getattr(one["image"], "dtype", None) == torch.float32 else 1
+        )
+
+
 @every_call
 def test_the_input_is_unchanged_and_not_aliased(name):
     sample, before = sample_for(name), sample_for(name)
@@ -278,15 +290,14 @@ def test_fused_is_unfused(name):
         fused = ta.Compose(steps)(sample, seed=seed)
         for options in ({"fuse": False}, {"fuse": False, "backend": "torch"}):
             plain = ta.Compose(steps, **options)(sample, seed=seed)
-            for one, other in zip(singles(fused), singles(plain), strict=True):
-                for key in ("boxes", "keypoints", "labels"):
-                    close(one[key], other[key])
-                # In float32 a pixel centre that lies on a border may fall to either side.
-                for key in ("masks", "mask", "depth", "flow"):
-                    assert (one[key] != other[key]).sum() <= 0.005 * one[key].numel(), key
-                assert (values(one["image"]) - values(other["image"])).abs().mean() < (
-                    1e-4 if one["image"].is_floating_point() else 1
-                )
+            check_alike(fused, plain)
+
+
+@every_call
+def test_the_engines_agree_on_a_batch(name):
+    batch = ta.collate([sample_for(name, objects=count) for count in (2, 0, 1)])
+    cpu, device = (ta.Compose([build(name)], backend=b)(batch, seed=0) for b in ("cpu", "torch"))
+    check_alike(cpu, device)
 
 
 LEFT_OUT = {"ConvertImageDtype", "PILToTensor", "ToTensor", "Transform"}

@@ -32,7 +32,7 @@ def drawn(aug, sample, count):
         ("RandomZoomOut", ()),
         ("RandomPerspective", ()),
         ("RandomPerspective", (0.8, 1)),
-        ("RandomIoUCrop", ()),
+        ("RandomIoUCrop", (0.3, 1, 0.5, 2, None, 6)),
         ("RandomIoUCrop", (0.5, 0.9, 0.8, 1.5, [0.4, 1], 2)),
     ],
 )

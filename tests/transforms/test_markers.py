@@ -131,8 +131,8 @@ def check(out, steps):
             seen = out["intrinsics"] @ torch.tensor([0.1, -0.2, 1])
             near(seen[:2] / seen[2], found[POINT], "intrinsics")
         if whole[TARGET]:
-            x, y = found[POINT].long()
-            near(out["flow"][:, y, x], found[TARGET] - found[POINT], "flow")
+            under_marker = (out["flow"] * image[POINT]).sum((1, 2)) / image[POINT].sum()
+            near(under_marker, found[TARGET] - found[POINT], "flow")
     if whole[DISC_PLANE]:
         # Resizes that must not cancel are not fused, and each rounds ids to its own pixels.
         roundings = max(sum(step in AFFINE for step in steps), 1)
