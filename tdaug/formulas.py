@@ -81,17 +81,18 @@ def hue(r: Plane, g: Plane, b: Plane, turns: Plane) -> Rgb:
     )
 
 
-def saturation_and_value(
-    r: Plane, g: Plane, b: Plane, s_gain: Plane, s_shift: Plane, v_gain: Plane, v_shift: Plane
-) -> Rgb:
-    """Change the S and V of HSV. A grey pixel has no hue to strengthen, and stays grey."""
+def hsv(
+    r: Plane, g: Plane, b: Plane, turns: Plane,
+    s_gain: Plane, s_shift: Plane, v_gain: Plane, v_shift: Plane,
+) -> Rgb:  # fmt: skip
+    """Change hue, saturation and value. A grey pixel has no hue to strengthen, and stays grey."""
     high = r.maximum(g).maximum(b)
     chroma = high - r.minimum(g).minimum(b)
     value = level(high, v_gain, v_shift)
     bright = high.clamp(FLAT)
     new_chroma = (chroma * s_gain + bright * s_shift).clamp(0).minimum(bright)
     slope = (value * new_chroma / (bright * chroma.clamp(FLAT))).where(chroma > FLAT, 0)
-    red, green, blue = ((value - (high - x) * slope).clamp(0) for x in (r, g, b))
+    red, green, blue = ((value - (high - x) * slope).clamp(0) for x in hue(r, g, b, turns))
     return red, green, blue
 
 

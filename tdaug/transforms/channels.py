@@ -118,10 +118,7 @@ class HueSaturationValue(Transform):
         )
         if channels == 1:
             return [Colour(formulas.level, value)]
-        return [
-            adjust("hue", (hue / 180 + 0.5) % 1 - 0.5),
-            Colour(formulas.saturation_and_value, (*saturation, *value)),
-        ]
+        return [Colour(formulas.hsv, ((hue / 180 + 0.5) % 1 - 0.5, *saturation, *value))]
 
 
 @dataclass(frozen=True)
