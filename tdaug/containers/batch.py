@@ -35,10 +35,12 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
     """The batches of which this one is a view, nearest first, and which node of each it shows."""
 
     def __init__(self, *samples: Any, stack_dim: int = 0, **options: Any) -> None:
-        from tdaug.containers.joining import stack
+        from tdaug.containers.joining import adopted, joined
 
         if samples:
-            samples, stack_dim = tuple(stack(samples, stack_dim).tensordicts), 0
+            made = joined([*map(adopted, samples)], stack_dim, options.get("stack_dim_name"))
+            samples, stack_dim = tuple(made.tensordicts), 0
+            options["stack_dim_name"] = upstream.stack_name(made)
         super().__init__(*samples, stack_dim=stack_dim, **options)
         self._borrowed = True
 
@@ -64,7 +66,7 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
 
     @property
     def names(self) -> Any:
-        """The names of the batch dims. Unlike the inherited ones, they cost no visit to each row."""
+        """The names of the batch dims, found without a visit to each row."""
         if self.tensordicts and self.batch_dims > 1:
             return [upstream.stack_name(self), *self.tensordicts[0].names]
         return [upstream.stack_name(self), *[None] * (self.batch_dims - 1)]
@@ -165,7 +167,20 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
             for at, sample in zip(target["at"].flatten().tolist(), members(value), strict=True):
                 samples[at] = sample
             self.tensordicts[:] = self._with(iter(samples)).tensordicts
+        self._borrow()
+
+    def _borrow(self) -> None:
         self._borrowed, self._owned, self._asked = True, frozenset(), frozenset()
+
+    def insert(self, index: int, tensordict: Any) -> None:
+        from tdaug.containers.joining import adopted
+
+        super().insert(index, adopted(tensordict))
+        self._borrow()
+
+    def extend(self, tensordict: Any) -> None:
+        for row in list(tensordict):
+            self.append(row)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

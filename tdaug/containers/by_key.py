@@ -10,7 +10,7 @@ from tdaug.containers import keyed
 from tdaug.containers.columns import RaggedError
 from tdaug.containers.container import Container
 from tdaug.containers.leaves import plain, unwrapped
-from tdaug.containers.tree import flatten
+from tdaug.containers.tree import outline
 from tdaug.containers.upstream import NO_DEFAULT
 from tdaug.keys import Key, canonical, parts
 
@@ -110,7 +110,7 @@ class ByKey(Container):
         samples = self._samples()
         found: dict[Key, list[Any]] = {}
         for sample in samples:
-            for key, leaf in flatten(sample)[0].items():
+            for key, leaf in outline(sample)[0].items():
                 found.setdefault(key, []).append(leaf)
         lines = [
             f"    {key!r}: {_summary(leaves)}"

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tdaug.containers.leaves import is_leaf_type, plain, retype
-from tdaug.containers.sample import LAYOUT_FIELDS
+from tdaug.containers.leaves import LAYOUT_FIELDS, is_array, is_leaf_type, plain, retype
 from tdaug.containers.upstream import untyped, view_base
 from tdaug.keys import Key
 
@@ -48,7 +47,7 @@ def view_of(column: Sequence[Tensor], shape: Sequence[int]) -> Tensor | None:
     """Uniform leaves as one tensor with batch dims ``shape``, if that needs no copy."""
     with untyped():
         first = column[0]
-        if first.layout is not torch.strided or first.is_meta or not first.numel():
+        if not is_array(first) or first.is_meta or not first.numel():
             return None
         strides, item = first.stride(), first.element_size()
         if any(leaf.stride() != strides for leaf in column):

@@ -2,7 +2,7 @@
 
 import pickle
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from tdaug.containers import packing, seeding, transport
 from tdaug.containers.batch import Batch
 from tdaug.containers.joining import adopted, joined
+from tdaug.containers.sample import Sample
 from tdaug.containers.tree import is_node
 from tdaug.containers.workers import Message
 
@@ -106,15 +107,18 @@ class Job:
 
     def _one(self, index: int, row: Any) -> Any:
         seed = self._seed(index)
-        call: Callable[[Any], Any] = self.fn
-        if self.takes_seed:
-            call = lambda td: self.fn(td, seed=seed)  # noqa: E731
-        if self.unbatched:
-            result = call(row)
+        if not self.takes_seed:
+            if not self.unbatched:
+                return self._checked(self.fn(self._stacked([row])))
+            result = self.fn(row)
             return adopted(result) if is_node(result) or isinstance(result, dict) else result
-        if self.takes_seed and not (row.batch_dims or self.shares_draw):
-            return self._stacked([adopted(call(row))])
-        return self._checked(call(self._stacked([row])))
+        # A transform's draw depends on the batch dims it sees, so chunksize must not change them.
+        if row.batch_dims or self.shares_draw:
+            result = self._checked(self.fn(self._stacked([row]), seed=seed))
+            return result.unbind(self.dim)[0] if self.unbatched else result
+        result = self.fn(row, seed=seed)
+        result = result if type(result) is Sample else adopted(result)
+        return result if self.unbatched else self._stacked([result])
 
     def _seed(self, index: int) -> tuple[int, int]:
         index = 0 if self.shares_draw else index

@@ -11,7 +11,7 @@ from torch import Tensor
 from tdaug.containers import columns
 from tdaug.containers.leaves import converted, retype, unwrapped, wrapped
 from tdaug.containers.sample import Sample, copied, named
-from tdaug.containers.tree import assemble, findings, flatten, is_node
+from tdaug.containers.tree import assemble, findings, flatten, is_node, walk
 from tdaug.containers.upstream import entries
 from tdaug.keys import canonical
 
@@ -58,21 +58,18 @@ def read(batch: "Batch", path: Path, as_list: bool = False) -> Any:
 
 def shared_paths(batch: "Batch", deep: bool, sort: bool) -> list[tuple[Path, bool]]:
     """The entries that all samples have, and whether each is a node."""
-    listed = [dict(_paths(sample, deep)) for sample in batch._samples()]
-    shared = [item for item in (listed or [{}])[0].items() if all(item[0] in s for s in listed)]
+    listed = [dict(walk(sample)) for sample in batch._samples()] or [{}]
+    shared = [
+        (path, isinstance(value, TensorDict))
+        for path, value in listed[0].items()
+        if (deep or len(path) == 1) and all(path in own for own in listed)
+    ]
     return sorted(shared) if sort else shared
 
 
-def _paths(node: TensorDict, deep: bool, above: Path = ()) -> Iterator[tuple[Path, bool]]:
-    for name, value in entries(node).items():
-        yield (*above, name), isinstance(value, TensorDict)
-        if deep and isinstance(value, TensorDict):
-            yield from _paths(value, deep, (*above, name))
-
-
 def is_per_object(sample: Sample, path: Path) -> bool:
-    found, _ = findings(sample)
-    return found[canonical(path)].group is not None
+    finding = findings(sample).get(canonical(path))
+    return finding is None or finding.group is not None  # None: inside a stack of its own
 
 
 def nested(batch: Any, values: Iterator[Any]) -> list[Any]:
@@ -126,7 +123,7 @@ def write(batch: "Batch", path: Path, value: Any, inplace: bool) -> None:
 
 def dealt(batch: Any, path: Path, value: Any) -> list[Any]:
     """Each sample's part of a value for the whole batch."""
-    from tdaug.containers.joining import members
+    from tdaug.containers.joining import members, rows
 
     key, size, count = canonical(path), batch.batch_size, len(batch._samples())
     if isinstance(value, list | tuple):
@@ -153,8 +150,6 @@ def dealt(batch: Any, path: Path, value: Any) -> list[Any]:
         return [retype(row, value) for row in columns.split(value, len(size))]
     if value.batch_dims == len(size):
         return [copied(member) for member in members(value)]
-    from tdaug.containers.joining import rows
-
     return dealt(batch, path, list(rows(value)))
 
 

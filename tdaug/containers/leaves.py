@@ -11,6 +11,9 @@ from torch import Tensor
 
 from tdaug.containers.upstream import new_non_tensor, non_tensor_data
 
+LAYOUT_FIELDS = ("format", "canvas_size", "clamping_mode")
+"""The attributes without which coordinates mean nothing."""
+
 
 def _is_leaf_type(cls: type) -> bool:
     """Whether ``cls`` says what a tensor means, as a tv_tensor does, and not how it is stored."""
@@ -23,6 +26,11 @@ def _is_leaf_type(cls: type) -> bool:
 
 
 is_leaf_type: Callable[[type], bool] = functools.cache(_is_leaf_type)
+
+
+def is_array(tensor: Tensor) -> bool:
+    """Whether a tensor is an ordinary strided array."""
+    return tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
 
 
 def plain(tensor: Tensor) -> Tensor:

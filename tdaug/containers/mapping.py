@@ -56,7 +56,7 @@ class Processes:
 
     def run(self, job: Job, tasks: Iterator[workers.Task], total: int) -> Any:
         if self.pool is not None:
-            return workers.run_in(self.pool, job, tasks)
+            return workers.run_in(self.pool, job, tasks, self.threads)
         count = min(self.count, total)
         return workers.run(job, tasks, count, self.method, self.threads, self.tasks_per_worker)
 

@@ -60,7 +60,7 @@ def to(
 
 def _takes(column: Column, dtype: torch.dtype) -> bool:
     """Whether a cast applies. Ids and labels stay as they are, and so does precision in labels."""
-    finding = findings(column.sample)[0].get(canonical(column.path))
+    finding = findings(column.sample).get(canonical(column.path))
     role = finding and finding.role
     if isinstance(role, roles.Image):
         return True

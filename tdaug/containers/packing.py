@@ -14,9 +14,9 @@ from tensordict import MemoryMappedTensor, TensorDict
 from torch import Tensor
 from torchvision import tv_tensors
 
-from tdaug.containers import columns, upstream
+from tdaug.containers import columns, forking, upstream
 from tdaug.containers.batch import Batch
-from tdaug.containers.leaves import is_leaf_type, plain, unwrapped, wrapped
+from tdaug.containers.leaves import is_array, is_leaf_type, plain, unwrapped, wrapped
 from tdaug.containers.sample import NO_ROLES, Sample
 from tdaug.containers.tree import is_node
 from tdaug.containers.upstream import dim_names, entries, new_node
@@ -45,8 +45,7 @@ class Column:
     @property
     def is_dense(self) -> bool:
         """Whether the leaves are ordinary arrays, which can lie end to end."""
-        first = self.leaves[0]
-        return first.layout is torch.strided and not (first.is_nested or first.is_quantized)
+        return is_array(self.leaves[0])
 
     def spec(self) -> Spec:
         first, cls = self.leaves[0], type(self.leaves[0])
@@ -81,11 +80,12 @@ class Column:
     def copy(self, out: Tensor | None = None) -> Tensor:
         """The leaves copied end to end, in a single call that does not hold the GIL."""
         with upstream.untyped(), torch.no_grad():
-            shape = self.leaves[0].shape
-            if all(leaf.shape == shape for leaf in self.leaves):
-                rows = None if out is None else out.view((len(self.leaves), *shape))
-                return torch.stack(self.leaves, out=rows).reshape(-1)
-            return torch.cat([leaf.reshape(-1) for leaf in self.leaves], out=out)
+            shapes = [leaf.shape for leaf in self.leaves]
+            with forking.safe_copy(sum(map(math.prod, shapes))):
+                if shapes.count(shapes[0]) == len(shapes):
+                    rows = None if out is None else out.view((len(shapes), *shapes[0]))
+                    return torch.stack(self.leaves, out=rows).reshape(-1)
+                return torch.cat([leaf.reshape(-1) for leaf in self.leaves], out=out)
 
 
 def cut(spec: Spec, data: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:

@@ -8,7 +8,8 @@ from torch import Tensor
 from tdaug.containers import upstream
 from tdaug.containers.batch import Batch
 from tdaug.containers.leaves import unwrapped, wrapped
-from tdaug.containers.sample import Sample, role_holds
+from tdaug.containers.replacing import role_holds
+from tdaug.containers.sample import Sample
 from tdaug.containers.tree import is_node
 from tdaug.containers.upstream import dim_names, entries, new_node
 

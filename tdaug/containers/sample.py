@@ -4,15 +4,21 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
-import torch
 from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, unravel_key
 from torch import Tensor
-from torchvision import tv_tensors
 
 from tdaug import roles as role_types
 from tdaug.containers import upstream
 from tdaug.containers.container import Container
-from tdaug.containers.leaves import converted, is_leaf_type, plain, retype, unwrapped, wrapped
+from tdaug.containers.leaves import (
+    converted,
+    is_leaf_type,
+    plain,
+    retype,
+    unwrapped,
+    wrapped,
+)
+from tdaug.containers.replacing import check_fits, check_rows, is_alias, role_holds
 from tdaug.containers.upstream import dim_names, entries, new_node
 from tdaug.errors import RoleError
 from tdaug.keys import Key, parts
@@ -102,6 +108,8 @@ class Sample(Container, upstream.HookedNode):  # type: ignore[misc]
             if isinstance(value, type(old)) and is_leaf_type(type(old)):
                 old.__dict__.update(value.__dict__)
             return plain(value)  # two kinds of tv_tensor refuse to meet in one call
+        if type(value) is Tensor and is_leaf_type(type(old)) and is_alias(value, old):
+            value = retype(value, old)  # type: ignore[arg-type]
         if name in self._roles and (
             old is None
             or not role_holds(self._roles[name], type(old), getattr(old, "format", None), value)
@@ -111,6 +119,7 @@ class Sample(Container, upstream.HookedNode):  # type: ignore[misc]
 
     def update(self, source: Any = None, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
         """As ``TensorDict.update``. A leaf that comes from a Sample brings its role."""
+        source = kwargs.pop("input_dict_or_td", source)
         super().update(source, *args, **kwargs)
         if isinstance(source, TensorDict):
             only = kwargs.get("keys_to_update")
@@ -122,7 +131,7 @@ class Sample(Container, upstream.HookedNode):  # type: ignore[misc]
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(value, TensorDict | dict) and not is_key(index):
-            _check_rows(self[index], value)
+            check_rows(self[index], value)
         super().__setitem__(index, value)
 
     def rename_key_(self, old_key: Any, new_key: Any, safe: bool = False) -> Self:
@@ -200,36 +209,6 @@ def copied(td: TensorDictBase) -> Sample:
     return sample
 
 
-def check_fits(key: Key, shape: torch.Size, value: Tensor) -> None:
-    if value.shape != shape:
-        raise ValueError(
-            f"{key!r} has shape {tuple(shape)}, so a value of shape {tuple(value.shape)} cannot "
-            "be written into it. Replace the leaf by assigning to its key, or use a ta.Batch, "
-            "whose samples may differ."
-        )
-
-
-def _check_rows(rows: TensorDict, source: Mapping[str, Any]) -> None:
-    """Refuse a write along batch dims that would repeat objects or leave metadata stale."""
-    for name, old in entries(rows).items():
-        new = source.get(name)
-        if isinstance(old, TensorDict) and isinstance(new, TensorDict | dict):
-            _check_rows(old, new)
-        elif isinstance(new, Tensor) and is_leaf_type(type(old)):
-            if new.shape != old.shape[rows.batch_dims :]:
-                check_fits(name, old.shape, new)
-            for field in LAYOUT_FIELDS:
-                if hasattr(new, field) and getattr(new, field) != getattr(old, field, None):
-                    raise ValueError(
-                        f"The rows of {name!r} share one {field}, and the new value has another. "
-                        "Use a ta.Batch, whose samples may differ."
-                    )
-
-
-LAYOUT_FIELDS = ("format", "canvas_size", "clamping_mode")
-"""The attributes without which coordinates mean nothing."""
-
-
 def _prepared(value: Any) -> Any:
     if isinstance(value, Tensor | str):
         return value
@@ -238,19 +217,6 @@ def _prepared(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _prepared(child) for name, child in value.items()}
     return value if isinstance(value, list | tuple) else converted(value)
-
-
-def role_holds(role: Role, kind: type, box_format: Any, new: Any) -> bool:
-    """Whether the role of a leaf of type ``kind`` also describes ``new``, which replaces it."""
-    if isinstance(new, TensorDict | dict):
-        return False
-    if not isinstance(new, tv_tensors.TVTensor):
-        return True
-    if type(new) is kind:
-        return bool(getattr(new, "format", None) == box_format)
-    return (isinstance(new, tv_tensors.Mask) and isinstance(role, role_types.Mask)) or (
-        isinstance(new, tv_tensors.KeyPoints) and isinstance(role, role_types.Keypoints)
-    )
 
 
 def _with_type_of(value: Tensor, like: Any) -> Tensor:

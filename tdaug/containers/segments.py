@@ -2,7 +2,8 @@
 
 Fresh shared memory costs a page fault every 4 kB, several times the copy itself. The receiver
 maps a segment and closes its descriptor, so a batch that it holds costs it none. Segments have no
-name, so no crash can leave one behind.
+name, so no crash can leave one behind. The receiver opens one through /proc: asking the worker for
+a descriptor, as torch does, takes several turns of a busy interpreter.
 """
 
 import mmap
@@ -10,19 +11,31 @@ import os
 import tempfile
 import threading
 import weakref
-from multiprocessing import reduction
 from typing import Any
 
 import numpy as np
 import torch
 
 FOLDER = "/dev/shm"
-AVAILABLE = hasattr(os, "posix_fallocate") and os.path.isdir(FOLDER) and os.path.isdir("/dev/fd")
 
 _HEADER = 64
-_FREE, _LENT, _RETIRED = range(3)  # the first byte of a segment
+_FREE, _SENT, _HELD, _RETIRED = range(4)  # the first byte of a segment
 _KEPT = 8
-"""A sender forgets all but this many segments, so it does not grow with what the receiver holds."""
+"""Of the segments that have arrived, a sender remembers this many, whatever the receiver holds."""
+
+Ticket = tuple[str, int, int]
+"""A segment's path, inode and size."""
+
+
+def available() -> bool:
+    """Whether our parent can open this process's files. It cannot outside Linux."""
+    own = f"/proc/{os.getpid()}/fd"
+    try:
+        return os.path.samefile(own, "/proc/self/fd") and (
+            os.stat(own).st_uid == os.geteuid() and os.path.isdir(FOLDER)
+        )
+    except OSError:
+        return False
 
 
 class Segment:
@@ -44,9 +57,9 @@ class Segment:
         if hasattr(self, "file"):
             self.file.close()
 
-    def ticket(self) -> tuple[Any, int]:
-        """What ``receive`` needs, once."""
-        return reduction.DupFd(self.file.fileno()), self.size
+    def ticket(self) -> Ticket:
+        descriptor = self.file.fileno()
+        return f"/proc/{os.getpid()}/fd/{descriptor}", os.fstat(descriptor).st_ino, self.size
 
 
 _segments: list[Segment] = []
@@ -63,8 +76,9 @@ def lend(size: int) -> Segment:
         if segment is None:
             del free
             segment = _allocated(size)
-        segment.map[0] = _LENT
-        _segments[:] = [*_segments[1 - _KEPT :], segment]
+        segment.map[0] = _SENT
+        forgotten = [s for s in _segments if s.map[0] != _SENT][:-_KEPT]
+        _segments[:] = [*(s for s in _segments if s not in forgotten), segment]
         return segment
 
 
@@ -73,7 +87,7 @@ def _allocated(size: int) -> Segment:
     try:
         return Segment((size // step + 1) * step)
     except OSError:
-        _segments[:] = [segment for segment in _segments if segment.map[0] == _LENT]
+        _segments[:] = [segment for segment in _segments if segment.map[0] != _FREE]
     try:
         return Segment(size)
     except OSError as error:
@@ -84,15 +98,22 @@ def _allocated(size: int) -> Segment:
         ) from None
 
 
-def receive(ticket: tuple[Any, int]) -> np.ndarray:
+def receive(ticket: Ticket) -> np.ndarray:
     """A segment's bytes. The sender may use it again when this array is gone."""
-    handle, size = ticket
-    descriptor = handle.detach()
-    try:  # unlike mmap, this keeps no descriptor open
-        storage: Any = torch.UntypedStorage.from_file(f"/dev/fd/{descriptor}", True, _HEADER + size)
+    path, inode, size = ticket
+    descriptor = os.open(path, os.O_RDWR)
+    try:
+        if os.fstat(descriptor).st_ino != inode:
+            raise OSError("The worker that sent this batch has ended.")
+        # Unlike mmap, this keeps no descriptor open.
+        own = f"/proc/self/fd/{descriptor}"
+        storage: Any = torch.UntypedStorage.from_file(own, True, _HEADER + size)
     finally:
         os.close(descriptor)
     whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+    if whole[0] != _SENT:
+        raise OSError("A batch from a DataLoader worker can be unpickled only once.")
+    whole[0] = _HELD
     data = whole[_HEADER:]
     weakref.finalize(data, _release, whole, _forks).atexit = False
     return data

@@ -99,7 +99,7 @@ def _packed(container: Any, in_loader: bool) -> tuple[Any, ...]:
     packed = [column for column in found if rest[column.index] is None]
     *starts, size = packing.offsets([specs[column.index] for column in packed])
     # Other senders may exit before their message is read, and then could not hand memory over.
-    segment = segments.lend(size) if in_loader and size > _SMALL and segments.AVAILABLE else None
+    segment = segments.lend(size) if in_loader and size > _SMALL and segments.available() else None
     buffer = bytearray(size) if segment is None else segment.data
     for column, start in zip(packed, starts, strict=True):
         column.copy(packing.over(buffer, specs[column.index], start))
@@ -109,15 +109,17 @@ def _packed(container: Any, in_loader: bool) -> tuple[Any, ...]:
 
 def _arrive(head: bytes, wire: Any, shared: bool, locked: bool, is_result: bool) -> Any:
     skeleton, specs, rest = pickle.loads(head)
-    buffer = wire if isinstance(wire, bytearray) else segments.receive(wire)
+    buffer: Any = wire if isinstance(wire, bytearray) else segments.receive(wire)
     inside: list[Spec] = [spec for spec, data in zip(specs, rest, strict=True) if data is None]
     starts = iter(packing.offsets(inside))
     leaves = []
     for spec, data in zip(specs, rest, strict=True):
         if data is None:
-            data = packing.over(buffer, spec, next(starts))
-            if data.nbytes <= _SMALL < len(buffer):
-                data = data.clone()  # keeping the labels must not keep the images
+            start, size = next(starts), packing.nbytes(spec)
+            if size <= _SMALL < len(buffer):  # keeping the labels must not keep the images
+                data = packing.over(bytearray(memoryview(buffer)[start : start + size]), spec)
+            else:
+                data = packing.over(buffer, spec, start)
         leaves.append(packing.cut(spec, data))
     (container,) = packing.put_together(skeleton, leaves)
     if shared:
@@ -125,7 +127,9 @@ def _arrive(head: bytes, wire: Any, shared: bool, locked: bool, is_result: bool)
     elif locked:
         container.lock_()
     if is_result and upstream.map_will_stack():
-        container.__class__ = upstream.self_stacking(type(container))
+        container.__class__ = upstream.self_stacking(
+            Batch if isinstance(container, Batch) else Sample
+        )
     return container
 
 

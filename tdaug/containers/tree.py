@@ -1,6 +1,6 @@
 """Between nested containers and flat dicts of leaves, which is what engines work on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -124,9 +124,29 @@ def assemble(
     return sample
 
 
-def findings(sample: Sample) -> tuple[dict[Key, Finding], list[Key]]:
-    """What each leaf of ``sample`` is, and its nodes that have batch dims of their own."""
-    leaves, nodes = flatten(sample)
+def outline(sample: Sample) -> tuple[dict[Key, Any], dict[Key, torch.Size]]:
+    """As ``flatten``, but a nested lazy stack or tensorclass is a leaf, so it cannot fail."""
+    leaves: dict[Key, Any] = {}
+    nodes: dict[Key, torch.Size] = {}
+    for path, value in walk(sample):
+        if isinstance(value, TensorDict):
+            nodes[canonical(path)] = value.batch_size
+        else:
+            leaves[canonical(path)] = value if isinstance(value, Tensor) else unwrapped(value)
+    return leaves, nodes
+
+
+def walk(node: TensorDict, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each entry as it is stored, nodes before their entries."""
+    for name, value in entries(node).items():
+        yield (*above, name), value
+        if not isinstance(value, Tensor) and isinstance(value, TensorDict):
+            yield from walk(value, (*above, name))
+
+
+def findings(sample: Sample) -> dict[Key, Finding]:
+    """What each leaf of ``sample`` is."""
+    leaves, nodes = outline(sample)
     dims = sample.batch_dims
     tables = [key for key, size in nodes.items() if len(size) > dims]
-    return find_roles(leaves, tables, sample.roles, {}, dims), tables
+    return find_roles(leaves, tables, sample.roles, {}, dims)

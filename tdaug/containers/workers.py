@@ -10,13 +10,14 @@ import socket
 import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
 import numpy as np
 import torch
 
-from tdaug.containers import upstream
+from tdaug.containers import forking, upstream
 
 Message = list[Any]
 Work = Callable[[Message], Message]
@@ -111,8 +112,13 @@ class _Worker:
         self.process.join(5)
         return _died(self.process.exitcode, self.doing)
 
-    def stop(self) -> None:
+    def hang_up(self) -> None:
+        with suppress(OSError):  # close() alone is not heard while a later fork has a copy
+            self.link.shutdown(socket.SHUT_RDWR)
         self.link.close()
+
+    def stop(self) -> None:
+        self.hang_up()
         if self.number is None:
             self.process.join(1)  # it exits by itself, and flushes what it has printed
         self.process.kill()
@@ -163,16 +169,17 @@ def run(
                         raise worker.death()
     finally:
         for worker in workers:
-            worker.link.close()
+            worker.hang_up()
         for worker in workers:
             worker.stop()
 
 
-def _in_pool(work: Work, message: Message) -> Message:
-    return [bytearray(part) for part in work(message)]
+def _in_pool(work: Work, message: Message, threads: int) -> Message:
+    with forking.threads(threads):
+        return [bytearray(part) for part in work(message)]
 
 
-def run_in(pool: Any, work: Work, tasks: Iterable[Task]) -> Iterator[Message]:
+def run_in(pool: Any, work: Work, tasks: Iterable[Task], threads: int) -> Iterator[Message]:
     """``work`` of each task, in order, on a ``multiprocessing.Pool``."""
     watched = set(upstream.pool_processes(pool))
     pending: deque[tuple[str, Any]] = deque()
@@ -190,7 +197,7 @@ def run_in(pool: Any, work: Work, tasks: Iterable[Task]) -> Iterator[Message]:
 
     for doing, message in tasks:
         sendable = [bytearray(part) for part in message]
-        pending.append((doing, pool.apply_async(_in_pool, (work, sendable))))
+        pending.append((doing, pool.apply_async(_in_pool, (work, sendable, threads))))
         if len(pending) >= limit:
             yield oldest()
     while pending:

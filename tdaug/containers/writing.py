@@ -10,8 +10,8 @@ from torch import Tensor
 from tdaug.containers import keyed
 from tdaug.containers.batch import Batch
 from tdaug.containers.joining import adopted, members
-from tdaug.containers.leaves import is_leaf_type, plain, wrapped
-from tdaug.containers.sample import LAYOUT_FIELDS, check_fits
+from tdaug.containers.leaves import LAYOUT_FIELDS, is_leaf_type, plain, wrapped
+from tdaug.containers.replacing import check_fits
 from tdaug.containers.tree import assemble, flatten, is_node
 from tdaug.keys import Key, is_within, name_of, parent_of, parts
 

@@ -5,7 +5,7 @@ import pickle
 import pytest
 import torch
 from tensordict import LazyStackedTensorDict, TensorDict, lazy_stack
-from torch.utils.data import default_collate
+from torch.utils.data import DataLoader, default_collate
 from torchvision import tv_tensors as tv
 from torchvision.transforms import v2
 
@@ -402,3 +402,46 @@ def test_torchvision_sees_the_leaves(make):
         assert torch.equal(got["image"], source["image"].flip(-1))
         assert torch.equal(got["boxes"], flip(source["boxes"]))
         assert (got["name"], got.roles) == (source["name"], ROLES)
+
+
+@pytest.mark.parametrize("make", [batch, lambda: sample(5)])
+def test_augmented_assignment_keeps_the_type(make):
+    target = make()
+    target["meta", "scan"] *= 2
+    scan = members(target)[-1]["meta", "scan"]
+    assert (type(scan), scan.spacing, scan.max()) == (Scan, 0.5, 5)
+
+
+def test_a_batch_grows():
+    grown = batch(2)
+    grown["image"]
+    grown.append(raw(2))
+    grown.extend(batch()[3:])
+    assert grown["image"][:, 0, 0, 0].tolist() == list(range(6))
+    assert type(grown[2]) is ta.Sample
+
+
+def test_the_constructor_stacks():
+    made = ta.Batch(batch(2), batch(2), batch(2), stack_dim=1, stack_dim_name="copy")
+    assert_holds(made, [[0, 0, 0], [1, 1, 1]])
+    assert made.names == [None, "copy"]
+
+
+def test_a_batch_inside_a_sample():
+    outer = torch.stack([ta.Sample(index=i, frames=batch(3)) for i in range(2)])
+    outer = pickle.loads(pickle.dumps(outer))
+    assert outer["index"].tolist() == [0, 1]
+    assert "'frames': Batch" in repr(outer)
+    assert_holds(outer["frames"][1], range(3))
+
+
+@pytest.mark.parametrize("collate", [None, torch.stack, ta.collate])
+def test_a_batch_is_a_dataset(collate):
+    assert_holds(torch.cat(list(DataLoader(batch(), 4, collate_fn=collate))), range(6))
+
+
+def test_other_peoples_objects_are_left_alone():
+    even = [raw(i, objects=1) for i in range(2)]
+    assert type(torch.stack(even)) is TensorDict
+    assert type(lazy_stack(even)["image"]) is torch.Tensor
+    assert tv.Image not in torch.serialization.get_safe_globals()

@@ -173,3 +173,14 @@ def test_ctrl_c_stops_a_loader():
                 time.sleep(600)
 
     isolated(check)
+
+
+def test_a_pool_that_was_forked_after_torch_used_threads():
+    torch.ones(1 << 20).sum()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(ta.Sample, (sample(1, side=256),)).get(60)["index"] == 1
+        count = batch(1).map(
+            lambda td: ta.Sample(n=torch.get_num_threads()), pool=pool, chunksize=0
+        )
+        assert count["n"] == 1
+        assert pool.apply(torch.get_num_threads) == torch.get_num_threads()

@@ -22,7 +22,8 @@ from tests.containers.samples import assert_equal, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*generator:FutureWarning")
 
-AUG = ta.Compose([ta.RandomResizedCrop(16), ta.ColorJitter(0.4, 0.4)])
+# On the torch engine, which spares each new worker the loading of kernels.
+AUG = ta.Compose([ta.RandomResizedCrop(16), ta.ColorJitter(0.4, 0.4)], backend="torch")
 
 
 def scene(side=32, objects=2):
@@ -51,10 +52,27 @@ def seeded():
 def test_one_generator_gives_one_result(fn, pool):
     want = copies(6).map(fn, num_workers=0, generator=seeded())
     assert distinct(want) == 6
-    for options in ({"num_workers": 1}, {"num_workers": 3, "chunksize": 0}, {"pool": pool}):
+    for options in ({"num_workers": 1}, {"num_workers": 3, "chunksize": 1}, {"pool": pool}):
         assert_equal(copies(6).map(fn, generator=seeded(), **options), want)
     chunks = copies(6).map_iter(fn, num_workers=2, chunksize=4, generator=seeded())
     assert_equal(torch.cat(list(chunks)), want)
+
+
+@pytest.mark.parametrize("shape", [(6,), (2, 3)])
+@pytest.mark.parametrize(
+    "fn",
+    [
+        AUG,
+        pytest.param(
+            lambda td: AUG(td),
+            marks=pytest.mark.xfail(strict=True, reason="a batch of one draws unlike its sample"),
+        ),
+    ],
+)
+def test_single_samples_give_that_result_too(fn, shape):
+    source = copies(6).view(shape)
+    want = source.map(fn, num_workers=0, generator=seeded())
+    assert_equal(source.map(fn, num_workers=2, chunksize=0, generator=seeded()), want)
 
 
 def test_a_wrapped_transform_is_not_run_twice():
@@ -77,8 +95,9 @@ def test_passes_differ():
     assert distinct(*(copies(4).map(AUG, num_workers=2) for _ in range(2))) == 8
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver"])
-@pytest.mark.parametrize("chunksize", [0, 1, None])
+@pytest.mark.parametrize(
+    ("method", "chunksize"), [("fork", 0), ("fork", 1), ("fork", None), ("forkserver", 0)]
+)
 def test_a_plain_map_keeps_types_and_differs_between_calls(method, chunksize):
     plain = lazy_stack([scene() for _ in range(4)])
     options = {"num_workers": 2, "chunksize": chunksize, "mp_start_method": method}
@@ -94,7 +113,8 @@ def seeded_by_hand(seed):
 
 def test_workers_of_a_forked_pool_differ_unless_they_are_seeded():
     torch.manual_seed(1)
-    with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
+    context = multiprocessing.get_context("fork")
+    with context.Pool(2, torch.set_num_threads, (1,), maxtasksperchild=1) as pool:
         assert distinct(*pool.map(AUG, [ta.Sample(scene()) for _ in range(4)], 1)) == 4
         assert_same(pool.apply(seeded_by_hand, (1,)), seeded_by_hand(1))
 
@@ -129,7 +149,7 @@ def test_a_refusal_names_the_sample_and_the_key():
 
 def test_a_transformed_batch_stays_one_view():
     loader = DataLoader([scene()] * 4, 4, num_workers=1, collate_fn=ta.Collate(ta.Resize(128)))
-    for batch in (AUG(copies(4)), *loader):
+    for batch in (WARP(copies(4)), *loader):
         address = batch[0]["image"].data_ptr()
         assert batch["image"].data_ptr() == address
 

@@ -89,6 +89,12 @@ def test_roles_do_not_go_stale():
     assert twin.roles
 
 
+def test_a_box_format_does_not_pass_to_bare_numbers():
+    one = ta.Sample(raw(1), roles={"boxes": ta.roles.Boxes("XYWH")})
+    one["boxes"] = one["boxes"] * 2
+    assert not one.roles
+
+
 @pytest.mark.parametrize(
     "derive",
     [

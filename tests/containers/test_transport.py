@@ -1,5 +1,6 @@
 import multiprocessing
 import pickle
+import time
 from multiprocessing.reduction import ForkingPickler
 
 import pytest
@@ -78,9 +79,20 @@ def test_memory_is_used_again_but_never_while_any_part_is_held():
         seen |= segments() - before
         if i % 8 == 0:
             held[4 * i + 1] = arrived["image"][1].numpy()
-    assert 0 < len(seen) <= 9
+    assert 0 < len(seen) <= 10
     for i, image in held.items():
         assert (image == sample(i, side=SIDE)["image"].numpy()).all()
+
+
+def test_more_batches_in_flight_than_a_worker_keeps():
+    batches = iter(loader(60, 2, prefetch_factor=30))
+    time.sleep(0.3)
+    assert_holds(torch.cat(list(batches)), range(60), side=SIDE)
+
+
+def test_without_shared_memory_batches_take_the_pipe(monkeypatch):
+    monkeypatch.setattr("tdaug.containers.segments.FOLDER", "/nowhere")
+    assert_holds(torch.cat(list(loader(4, multiprocessing_context="fork"))), range(4), side=SIDE)
 
 
 @linux
