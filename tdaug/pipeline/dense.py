@@ -23,6 +23,7 @@ from tdaug.ops import Edit, Filter, Op
 from tdaug.ops.edits import MarkImages
 from tdaug.pipeline import threads
 from tdaug.pipeline.checks import Needs
+from tdaug.pipeline.collecting import collection_paused
 from tdaug.pipeline.errands import Errands, as_buffer, as_leaves
 from tdaug.pipeline.fit import check_ops
 from tdaug.pipeline.job import Job
@@ -154,15 +155,15 @@ def _marks(ops: list[Op]) -> bool:
     return bool(edits)
 
 
+@collection_paused()
 def run_dense(transform: Any, td: TensorDictBase, key: tuple[int | str, ...]) -> Any:
     """The transformed batch, or None if it has to be taken apart."""
-    batch, names, given = td.batch_size, td.names, copied(td)
+    try:
+        drawer, draws = draw_dense(transform, td, key)
+    except (Unsuited, RoleError, ValueError):
+        return None
+    batch = td.batch_size
     with untyped():
-        try:
-            drawer = _Drawer(transform, Content(*flatten(given), given.roles), len(batch))
-            draws = _draws(drawer, [Dice(key, at, names) for at in product(*map(range, batch))])
-        except (Unsuited, RoleError, ValueError):
-            return None
         old, new, errands = drawer.whole.leaves, {}, Errands()
         for name, outcome in draws[0][0]:
             plans = [passes[name] for _, passes in draws]
@@ -175,17 +176,23 @@ def run_dense(transform: Any, td: TensorDictBase, key: tuple[int | str, ...]) ->
             new[name] = retype(new[name], old[name])
             if outcome.is_marked:
                 new[name] = MarkImages().apply(name, new[name], drawer.roles[name], outcome.size)[0]
-    return assemble(old | new, drawer.whole.nodes, drawer.roles, batch, names, td.device)
+    return assemble(old | new, drawer.whole.nodes, drawer.roles, batch, td.names, td.device)
 
 
-def _draws(drawer: _Drawer, dice: list[Dice]) -> list[Drawn]:
-    draw = Repeats(drawer) if is_pure(drawer.transform) else drawer
-    draws = [draw(dice[0])]
-    for each in dice[1:]:
-        draws.append(drawn := draw(each))
-        if drawn[0] != draws[0][0]:
-            raise Unsuited
-    return draws
+def draw_dense(
+    transform: Any, td: TensorDictBase, key: tuple[int | str, ...]
+) -> tuple[_Drawer, list[Drawn]]:
+    """All that comes before the pixels: unpacking, checking, drawing and fusing."""
+    names, given = td.names, copied(td)
+    with untyped():
+        drawer = _Drawer(transform, Content(*flatten(given), given.roles), td.batch_dims)
+        draw = Repeats(drawer) if is_pure(transform) else drawer
+        draws: list[Drawn] = []
+        for position in product(*map(range, td.batch_size)):
+            draws.append(draw(Dice(key, position, names)))
+            if draws[-1][0] != draws[0][0]:
+                raise Unsuited
+    return drawer, draws
 
 
 def _on_kernels(drawer: _Drawer, key: Key, outcome: Outcome, plans: list[Any], dims: int) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 from tdaug.containers import untyped
 from tdaug.ops import Effect
 from tdaug.pipeline.calling import Call
+from tdaug.pipeline.collecting import collection_paused
 from tdaug.pipeline.hosting import Visitors, small_keys
 from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Content
@@ -47,19 +48,16 @@ def run(jobs: Sequence[Job]) -> list[Content]:
             with element(i):
                 contents[i] = jobs[i].called(call, contents[i])
         runs = {i: part for i, part in parts.items() if not isinstance(part, Call)}
-        with untyped():
-            turns = _drawn(jobs, runs, contents, visitors)
-            for turn, content in zip(turns, applied(turns), strict=True):
-                contents[turn.index] = content
-                jobs[turn.index].done.append(turn.stage)
+        with untyped(), collection_paused():
+            _advance(jobs, runs, contents, visitors)
     with untyped():
         visitors.send_back({i: content.leaves for i, content in enumerate(contents)})
     return contents
 
 
-def _drawn(
+def _advance(
     jobs: Sequence[Job], runs: dict[int, Run], contents: list[Content], visitors: Visitors
-) -> list[Turn]:
+) -> None:
     scenes, wanted = {}, []
     for i, part in runs.items():
         with element(i):
@@ -72,4 +70,6 @@ def _drawn(
     for i, part in runs.items():
         with element(i):
             turns.append(Turn(i, scenes[i], part.draw(scenes[i])))
-    return turns
+    for turn, content in zip(turns, applied(turns), strict=True):
+        contents[turn.index] = content
+        jobs[turn.index].done.append(turn.stage)

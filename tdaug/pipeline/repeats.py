@@ -5,7 +5,8 @@ answers of its random streams, so asking a new element's streams the same questi
 it would come out the same, at a fraction of the cost.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from tdaug.pipeline.script import Dice
@@ -107,5 +108,12 @@ class Repeats(Generic[T]):
 
 def is_pure(transform: Any) -> bool:
     """Whether it is all ours. Someone else's ``draw`` may take its numbers from elsewhere."""
-    ours = type(transform).__module__.startswith("tdaug.transforms.")
-    return ours and all(map(is_pure, getattr(transform, "transforms", ())))
+    if not (getattr(transform, "is_built_in", False) and is_dataclass(transform)):
+        return False
+    return _holds_only_ours([getattr(transform, field.name) for field in fields(transform)])
+
+
+def _holds_only_ours(value: Any) -> bool:
+    if isinstance(value, Mapping | tuple | list):
+        return all(map(_holds_only_ours, value.values() if isinstance(value, Mapping) else value))
+    return not callable(value) or is_pure(value)

@@ -80,8 +80,8 @@ def applied(turns: Sequence[Turn]) -> list[Content]:
             contents[turn] = turn.stage.moved(turn.scene, allocate_alone)
     for items, pack in packs:
         tables = [contents[turn].leaves[key] for turn, key, _, _ in items]
-        for (turn, key, _, _), table, masks in zip(items, tables, pack.left(tables), strict=True):
-            contents[turn].leaves[key] = retype(masks, table)
+        for (turn, key, _, _), table, left in zip(items, tables, pack.left(tables), strict=True):
+            contents[turn].leaves[key] = retype(left, table)
     for turn in turns:
         with element(turn.index):
             contents[turn] = turn.stage.edited(turn.scene, contents[turn])

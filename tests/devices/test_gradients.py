@@ -28,6 +28,13 @@ def test_gradcheck_on_a_batch(name):
     assert torch.autograd.gradcheck(run, midtones(5, 3, 7, 8), fast_mode=True)
 
 
+def test_a_resize_has_a_second_derivative():
+    def run(image):
+        return ta.RandomResizedCrop(5)(TensorDict(image=image, batch_size=[2]), seed=0)["image"]
+
+    assert torch.autograd.gradgradcheck(run, midtones(2, 1, 7, 8), fast_mode=True)
+
+
 def test_gradcheck_on_samples_of_different_sizes():
     def run(*images):
         batch = ta.collate([{"image": image} for image in images])

@@ -52,6 +52,20 @@ def test_images_take_one_upload_and_no_waiting(steps, stack, pretend):
     assert (seen["up"], seen["down"], seen["wait"]) == (1, 0, 0)
 
 
+@pytest.mark.parametrize(
+    "aug", [ta.RandAugment(), ta.AugMix(), ta.JPEG(50), ta.CLAHE(p=1), ta.RandomErasing(1)]
+)
+def test_filters_do_not_wait_for_the_device(aug, pretend):
+    seen = traffic(pretend, [aug], moved(images(9), "meta"))
+    assert (seen["down"], seen["wait"]) == (0, 0) and seen["launch"]
+
+
+def test_a_batch_without_any_object(device):
+    out = ta.Compose(DETECT)(batch_on(device, [annotated(0), annotated(5)]))
+    assert [tuple(masks.shape) for masks in out["masks"]] == [(0, 24, 24)] * 2
+    assert [each.device.type for each in out["boxes"]] == [device] * 2
+
+
 @pytest.mark.parametrize(("without", "downloads"), [(["masks"], 1), ([], 2)])
 def test_annotations_travel_packed(without, downloads, pretend):
     batch = batch_on("meta", [annotated(i).exclude(*without) for i in range(9)])

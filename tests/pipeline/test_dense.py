@@ -1,5 +1,6 @@
 """A dense batch of images is not taken apart, and gives what its elements would give."""
 
+import gc
 import random
 from dataclasses import dataclass
 
@@ -82,6 +83,16 @@ def test_the_result_is_new_memory_and_the_rest_is_handed_on(backend):
     assert out["next", "reward"] is batch["next", "reward"]
     out["pixels"].zero_()
     assert torch.equal(batch["pixels"], transitions((4,))["pixels"])
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_the_cycle_collector_is_left_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        SHIFT(transitions((2,)))
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
 
 
 def test_a_refusal_names_the_key_and_the_element():

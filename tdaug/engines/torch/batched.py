@@ -83,12 +83,10 @@ class _Recipe:
     def pick(self, resample: Resample, fill_of: FillOf, work: torch.dtype) -> None:
         self.size = resample.size
         if isinstance(resample, General):
-            legs = general.legs_of(resample)
-            self.add(resample, general.warp, legs, "nearest", fill_of, self.dtype, work)
+            self.warp(resample, "nearest", fill_of, work)
         else:
-            self.add(
-                resample, upright.pick, resample.transposed, resample.border, fill_of, self.dtype
-            )
+            border = "edge" if resample.border == "constant" else resample.border  # under frames
+            self.add(resample, upright.pick, resample.transposed, border, fill_of, self.dtype)
 
     def blend(self, resample: Resample, fill_of: FillOf, work: torch.dtype) -> None:
         if isinstance(resample, General) and resample.shrunk:
@@ -96,11 +94,15 @@ class _Recipe:
             (self.blend if shrink.interpolation else self.pick)(shrink, fill_of, work)
         self.size, mode = resample.size, resample.interpolation
         if isinstance(resample, General):
-            self.add(resample, general.warp, general.legs_of(resample), mode, fill_of, work, work)
+            self.warp(resample, resample.interpolation, fill_of, work)
         else:
             turned, antialias = resample.transposed, resample.antialias
             self.add(resample, upright.resize, turned, mode, antialias, fill_of, work)
         self.dtype = work
+
+    def warp(self, walk: General, mode: str, fill_of: FillOf, work: torch.dtype) -> None:
+        bent = general.Bent.of(walk)
+        self.add(bent, general.warp, bent.legs, mode, fill_of, self.dtype, work)
 
     def scale(self, gain: Values, shift: Values, dtype: torch.dtype, work: torch.dtype) -> None:
         if (gain, shift, dtype) != ((1.0,), (0.0,), self.dtype):

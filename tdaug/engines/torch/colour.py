@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from tdaug import formulas
+from tdaug.engines.torch.elements import laid_out, room
 from tdaug.engines.torch.schedule import Kernel
 from tdaug.engines.torch.transfer import Parcel, Ticket
 from tdaug.fuse.passes import Values
@@ -24,7 +25,8 @@ def scale(
     gain, shift = _numbers(parcel, scalings, work)
 
     def kernel(buffer: Tensor) -> Tensor:
-        buffer = shift().addcmul(buffer.to(work), gain())
+        buffer = laid_out(buffer, work)
+        buffer = torch.addcmul(shift(), buffer, gain(), out=room(buffer, buffer.size()))
         return (buffer if dtype.is_floating_point else buffer.clamp_(0, WHITE[dtype])).to(dtype)
 
     return kernel

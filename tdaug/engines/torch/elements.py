@@ -6,8 +6,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tdaug import memory
+
 SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 """Torch cannot index these dtypes, so they go as others of the same width."""
+
+
+def fresh(like: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """Memory for a whole batch. On the CPU, new pages would cost more than the work on them."""
+    if like.is_cpu:
+        return memory.empty(tuple(shape), dtype)
+    return like.new_empty(shape, dtype=dtype)
+
+
+def room(like: Tensor, shape: Sequence[int]) -> Tensor | None:
+    """The same for an ``out=`` argument, which autograd does not allow."""
+    return None if like.requires_grad else fresh(like, shape, like.dtype)
+
+
+def laid_out(buffer: Tensor, dtype: torch.dtype) -> Tensor:
+    """Contiguous and of this dtype, with a copy only if that takes one."""
+    if buffer.dtype == dtype and buffer.is_contiguous():
+        return buffer
+    return fresh(buffer, buffer.size(), dtype).copy_(buffer)
 
 
 def indexable(function: Callable[..., Tensor], tensor: Tensor, *args: Any) -> Tensor:

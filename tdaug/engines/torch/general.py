@@ -1,14 +1,14 @@
 """The general warp, with a walk for each sample from its output pixels back to its source."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tdaug.engines.torch.elements import fill_table, filled, gathered
+from tdaug.engines.torch.elements import fill_table, filled, gathered, laid_out
 from tdaug.engines.torch.schedule import Kernel, largest
 from tdaug.engines.torch.transfer import Parcel
 from tdaug.engines.torch.upright import FillOf
@@ -21,17 +21,28 @@ Legs = tuple[tuple[int, ...] | None, ...]
 Leg = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-def legs_of(walk: General) -> Legs:
-    return tuple(hop.displace and hop.displace.field().shape for hop in walk.hops)
+class Bent(NamedTuple):
+    """A walk with the field of each hop, which may be costly to make."""
+
+    walk: General
+    fields: list[np.ndarray | None]
+
+    @staticmethod
+    def of(walk: General) -> "Bent":
+        return Bent(walk, [hop.displace.field() if hop.displace else None for hop in walk.hops])
+
+    @property
+    def legs(self) -> Legs:
+        return tuple(None if field is None else field.shape for field in self.fields)
 
 
 def warp(
-    parcel: Parcel, walks: Sequence[General], sizes: Sequence[Size], legs: Legs,
+    parcel: Parcel, bent: Sequence[Bent], sizes: Sequence[Size], legs: Legs,
     interpolation: Interpolation, fill_of: FillOf, dtype: torch.dtype, work: torch.dtype,
 ) -> Kernel:  # fmt: skip
     """Nearest pixels keep their ``dtype``. Blended ones come as ``work``."""
-    hard = interpolation == "nearest"
-    follow = _walker(parcel, walks, largest(sizes), hard, work)
+    hard, walks = interpolation == "nearest", [each.walk for each in bent]
+    follow = _walker(parcel, bent, largest(sizes), hard, work)
     readable = parcel.add(_per_sample([walk.readable for walk in walks]), torch.int64)
     window = largest([(r.bottom - r.top, r.right - r.left) for r in (w.readable for w in walks)])
     corners = {walk.readable for walk in walks}
@@ -55,7 +66,8 @@ def warp(
             rows, columns = (y[:, None] + top).minimum(bottom - 1), (x + left).minimum(right - 1)
             buffer, u, v = gathered(buffer, rows, columns), u - left, v - top
         grid = torch.stack([u * (2 / width) - 1, v * (2 / height) - 1], -1).clamp(-9, 9)
-        planes = F.grid_sample(buffer.flatten(1, 2).to(work), grid, interpolation, "border", False)
+        planes = laid_out(buffer, work).flatten(1, 2)
+        planes = F.grid_sample(planes, grid, interpolation, "border", False)
         buffer = planes.unflatten(1, buffer.size()[1:3])
         for inside, fill in zip(insides, fills(), strict=True):
             buffer = fill.lerp(buffer, inside[:, None, None])
@@ -70,16 +82,19 @@ def _per_sample(rows: Sequence[Sequence[float]]) -> np.ndarray:
 
 
 def _walker(
-    parcel: Parcel, walks: Sequence[General], size: Size, hard: bool, work: torch.dtype
+    parcel: Parcel, bent: Sequence[Bent], size: Size, hard: bool, work: torch.dtype
 ) -> Callable[[], tuple[Tensor, Tensor, list[Tensor]]]:
     """Where pixels land in the source, and how far inside each window they are, from the first."""
+    walks, fields = zip(*bent, strict=True)
     hops = [
         (
             _mapping(parcel, [hop.matrix for hop in column], work),
-            _bending(parcel, column, work) if column[0].displace else None,
+            _bending(parcel, column, [own[n] for own in fields], work)
+            if column[0].displace
+            else None,
             parcel.add(_per_sample([hop.window for hop in column]), work),
         )
-        for column in zip(*(walk.hops for walk in walks), strict=True)
+        for n, column in enumerate(zip(*(walk.hops for walk in walks), strict=True))
     ]
     to_source = _mapping(parcel, [walk.to_source for walk in walks], work)
 
@@ -117,9 +132,11 @@ def _mapping(parcel: Parcel, matrices: Sequence[Matrix], work: torch.dtype) -> L
     return apply
 
 
-def _bending(parcel: Parcel, hops: Sequence[Hop], work: torch.dtype) -> Leg:
+def _bending(
+    parcel: Parcel, hops: Sequence[Hop], grids: list[np.ndarray], work: torch.dtype
+) -> Leg:
     bends = [hop.displace for hop in hops if hop.displace is not None]
-    fields = parcel.add(np.stack([bend.field() for bend in bends]), work)
+    fields = parcel.add(np.stack(grids), work)
     steps = parcel.add(2 / np.maximum(_per_sample([bend.size for bend in bends]) - 1, 1), work)
 
     def apply(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tdaug.engines.torch.elements import indexable
+from tdaug.engines.torch.elements import indexable, room
 from tdaug.engines.torch.transfer import Parcel
 from tdaug.geometry import Size
 
@@ -161,10 +161,11 @@ def _merged(spans: list[Span]) -> list[Span]:
 def _joined(parts: list[Tensor], size: Size) -> Tensor:
     """One buffer of this height and width."""
     parts = [part[..., : size[0], : size[1]] for part in parts]
+    shape = (sum(map(len, parts)), *parts[0].size()[1:3], *size)
     if all(part.size()[-2:] == size for part in parts):
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
-    joined = parts[0].new_zeros((sum(map(len, parts)), *parts[0].size()[1:3], *size))
-    start = 0
+        tracked = max(parts, key=lambda part: part.requires_grad)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, out=room(tracked, shape))
+    joined, start = parts[0].new_zeros(shape), 0
     for part in parts:
         joined[start : start + len(part), :, :, : part.size(-2), : part.size(-1)] = part
         start += len(part)
@@ -173,8 +174,12 @@ def _joined(parts: list[Tensor], size: Size) -> Tensor:
 
 def _reordered(buffer: Tensor, order: Tensor) -> Tensor:
     if buffer.stride(2) == 1 < buffer.size(2):  # whole samples copy fast in the order they lie in
-        return indexable(Tensor.index_select, buffer.movedim(2, -1), 0, order).movedim(-1, 2)
-    return indexable(Tensor.index_select, buffer, 0, order)
+        return indexable(_rows, buffer.movedim(2, -1), order).movedim(-1, 2)
+    return indexable(_rows, buffer, order)
+
+
+def _rows(buffer: Tensor, order: Tensor) -> Tensor:
+    return torch.index_select(buffer, 0, order, out=room(buffer, buffer.size()))
 
 
 def deliver(parcel: Parcel, members: list[int], is_new: bool) -> Kernel:

@@ -30,7 +30,7 @@ def together(tensors: Sequence[Tensor], device: torch.device) -> list[Tensor]:
 
 
 def _sent(flat: Tensor, device: torch.device) -> Tensor:
-    if flat.is_cpu and device.type == "cuda":  # a copy from pageable memory waits for the stream
+    if flat.is_cpu and device.type == "cuda":  # a copy from pageable memory may wait for the stream
         return flat.pin_memory().to(device, non_blocking=True)
     return flat.to(device)
 

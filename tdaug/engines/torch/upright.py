@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tdaug.engines.torch.elements import fill_table, filled, gathered
+from tdaug.engines.torch.elements import fill_table, filled, gathered, laid_out
 from tdaug.engines.torch.schedule import Kernel, largest
 from tdaug.engines.torch.transfer import Parcel
 from tdaug.fuse import Axis, Frame, Upright
@@ -52,7 +53,7 @@ def resize(
     def kernel(buffer: Tensor) -> Tensor:
         (rows, row_shares), (columns, column_shares) = down(), across()
         buffer = _blended(buffer.mT if transposed else buffer, 3, rows, row_shares)
-        buffer = _blended(buffer, 4, columns, column_shares).contiguous()
+        buffer = laid_out(_blended(buffer, 4, columns, column_shares), work)
         if under is not None:
             cover = row_shares.sum(2)[:, :, None] * column_shares.sum(2)[:, None]
             buffer = buffer.addcmul(1 - cover[:, None, None], under())
@@ -117,17 +118,34 @@ def _taps(
 
 
 def _blended(buffer: Tensor, dim: int, lines: Tensor, shares: Tensor) -> Tensor:
-    """Weighted sums of lines along a dim. ``embedding_bag`` makes them all in one call."""
+    """Weighted sums of lines along a dim."""
     others = sorted({1, 2, 3, 4} - {dim}, key=buffer.stride, reverse=True)
     order = [0, dim, *others]
-    laid = buffer.permute(order).to(shares.dtype, memory_format=torch.contiguous_format)
+    laid = laid_out(buffer.permute(order), shares.dtype)
     count, length, *rest = laid.size()
     lines = lines + torch.arange(0, count * length, length, device=lines.device)[:, None, None]
-    table = laid.reshape(count * length, -1).contiguous()
-    sums = F.embedding_bag(
-        lines.flatten(0, 1), table, mode="sum", per_sample_weights=shares.flatten(0, 1)
-    )
+    sums = _Sums.apply(laid.view(count * length, -1), lines.flatten(0, 1), shares.flatten(0, 1))
     return sums.view(count, -1, *rest).permute([order.index(d) for d in range(5)])
+
+
+class _Sums(torch.autograd.Function):
+    """``embedding_bag`` makes all the sums in one call, but has no second derivative of its own."""
+
+    @staticmethod
+    def forward(table: Tensor, lines: Tensor, shares: Tensor) -> Tensor:
+        return F.embedding_bag(lines, table.detach(), mode="sum", per_sample_weights=shares)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        ctx.shape = inputs[0].size()
+        ctx.save_for_backward(*inputs[1:])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        total = grad.new_zeros(ctx.shape)
+        for lines, shares in zip(*(saved.T for saved in ctx.saved_tensors), strict=True):
+            total.index_add_(0, lines, grad * shares[:, None])
+        return total, None, None
 
 
 def _painter(
