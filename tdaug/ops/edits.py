@@ -9,11 +9,12 @@ import torch
 from torchvision import tv_tensors
 
 from tdaug import roles
-from tdaug.errors import RoleError
+from tdaug.errors import RoleError, nothing_to_transform
 from tdaug.geometry import Size
 from tdaug.keys import Key
 from tdaug.ops.base import Edit
 from tdaug.ops.colour import Cast
+from tdaug.resolve import Finding
 from tdaug.roles import Role
 
 _KINDS = {roles.Mask: "mask", roles.Boxes: "boxes", roles.Keypoints: "keypoints"}
@@ -74,6 +75,11 @@ class ToPictures(Edit):
     """Make images Pillow's, in ``mode`` or else in the one that their channels suggest."""
 
     mode: str | None
+
+    def bound(self, leaves: Mapping[Key, Any], found: Mapping[Key, Finding], size: Size) -> Edit:
+        if not any(isinstance(finding.role, roles.Image) for finding in found.values()):
+            raise nothing_to_transform(list(found))
+        return self
 
     def apply(self, key: Key, leaf: Any, role: Role | None, size: Size) -> tuple[Any, Role | None]:
         if not isinstance(role, roles.Image):

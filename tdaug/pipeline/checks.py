@@ -8,7 +8,7 @@ import torch
 from torchvision import tv_tensors
 
 from tdaug import roles
-from tdaug.errors import RoleError
+from tdaug.errors import RoleError, nothing_to_transform
 from tdaug.keys import Key, is_within, name_of, parent_of
 from tdaug.ops import Effect
 from tdaug.pipeline.layout import Group, Layout, role_hint
@@ -16,6 +16,7 @@ from tdaug.pipeline.options import Options
 from tdaug.resolve import rank
 
 _ON_IMAGES = Effect.COLOURS | Effect.NORMALISES | Effect.CONVERTS
+_ON_ANNOTATIONS = Effect.MOVES | Effect.SELECTS | Effect.EDITS
 _LEAST_DIMS = {
     roles.Image: (3, "[..., C, H, W]. For one channel, add a dim: image[None]"),
     roles.Mask: (2, "[..., H, W]"),
@@ -82,21 +83,19 @@ def check_structure(
             )
     moves = effects & Effect.MOVES
     if not (layout.images or (layout.spatial and (moves or not effects & _ON_IMAGES))) and effects:
-        raise RoleError(
-            f"There is nothing to transform among {layout.scope}. Name the image 'image', wrap it "
-            "in tv_tensors.Image, or declare it: roles={key: ta.roles.Image()}."
-        )
-    placed = effects & (Effect.MOVES | Effect.SELECTS | Effect.EDITS)
+        raise nothing_to_transform(layout.scope)
+    placed = effects & _ON_ANNOTATIONS
     for key in layout.spatial if placed else layout.images:
         _check_leaf(key, leaves[key], layout.roles[key], needs)
     if effects & (Effect.DROPS | Effect.SELECTS):
         for group in layout.groups:
             _check_siblings(group, layout, leaves, needs)
-    if moves:
+    if placed:
         for key in (key for key in layout.suspects if isinstance(leaves[key], torch.Tensor)):
             if "box" in (name := name_of(key).lower()) or "keypoint" in name:
                 role = "Boxes(format='XYXY')" if "box" in name else "Keypoints()"
                 raise undeclared(key, "is named like an annotation", role, needs)
+    if moves:
         for group in layout.groups:
             if left := [
                 k for k in group.boxes + group.masks + group.points if k not in layout.scope
@@ -109,7 +108,7 @@ def check_structure(
 
 def undeclared(key: Key, reason: str, role: str, needs: Needs) -> RoleError:
     return RoleError(
-        f"{key!r} {reason}, and {needs.who(Effect.MOVES)} would leave it behind.\n"
+        f"{key!r} {reason}, and {needs.who(_ON_ANNOTATIONS)} would leave it behind.\n"
         f"Say what it is: {role_hint(key, role)}, another role, or ta.roles.Keep()."
     )
 

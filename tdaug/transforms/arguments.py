@@ -74,8 +74,8 @@ class Arguments:
         return tuple(int(v) if isinstance(v, Integral) else float(v) for v in values)
 
     def numbers(
-        self, name: str, lengths: Sequence[int] = (), low: float = -math.inf, high: float = math.inf,
-        whole: bool = False,
+        self, name: str, lengths: Sequence[int] = (), low: float = -math.inf,
+        high: float = math.inf, whole: bool = False,
     ) -> tuple[Any, ...]:  # fmt: skip
         """A sequence of numbers. A bare number counts as one of them, and is stored bare."""
         given = getattr(self._owner, name)

@@ -76,7 +76,8 @@ class Compose(Combinator):
             before, after = self.transforms[:i], self.transforms[i + 1 :]
             for at, head, tails in cuts_of(step):
                 # The head resolves the roles, and the samples then carry them to the tails.
-                steps, roles = (*before, head) if head else before, self.options.roles or None
+                steps: list[Step] = [*before, head] if head else [*before]
+                roles = self.options.roles or None
                 rests = (replace(self, transforms=(tail, *after), roles=None) for tail in tails)
                 yield Cut(at, replace(self, transforms=steps, roles=roles), tuple(rests))
 

@@ -9,6 +9,7 @@ from torchvision import tv_tensors
 
 from tdaug import roles
 from tdaug.containers import Sample, flatten, retype
+from tdaug.errors import nothing_to_transform
 from tdaug.ops import Effect, Op
 from tdaug.pipeline.canvas import Canvas
 from tdaug.pipeline.layout import SPATIAL
@@ -67,7 +68,10 @@ class Lambda(Transform):
         return issubclass(kind, self.types)
 
     def _on_each(self, sample: Sample) -> Sample:
-        for key, leaf in flatten(sample)[0].items():
+        leaves = flatten(sample)[0]
+        if not self.types and not any(isinstance(r, SPATIAL) for r in sample.roles.values()):
+            raise nothing_to_transform(list(leaves))
+        for key, leaf in leaves.items():
             if self._takes(leaf, sample.roles.get(key)):
                 new = self.lambd(leaf)
                 if new is None:

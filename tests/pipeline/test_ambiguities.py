@@ -88,6 +88,13 @@ def declaring(step, key, role):
             scene((8, 8), TWO, masks=painted((8, 8), TWO[:1])),
             "'masks' has 1 rows",
         ),
+        (ta.ToPILImage(), {"photo": noise(3, 8, 8)}, "nothing to transform.*'photo'"),
+        (ta.Lambda(abs), {"photo": noise(3, 8, 8)}, "nothing to transform.*'photo'"),
+        (
+            ta.ConvertBoundingBoxFormat("XYWH"),
+            {"image": noise(3, 8, 8), "gt_boxes": torch.ones(1, 4)},
+            "'gt_boxes' is named like an annotation",
+        ),
         (
             ta.SanitizeBoundingBoxes(),
             {"image": noise(3, 4, 4), "boxes": boxes(TWO, (8, 8))},

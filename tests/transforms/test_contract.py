@@ -67,6 +67,7 @@ ONLY_FLOATS = {"LinearTransformation", "Normalize"}
 ONLY_BYTES = set()
 ONLY_ONE_SIZE = {"LinearTransformation"}
 ONLY_VIDEO = {"UniformTemporalSubsample"}
+NEEDS_OBJECTS = {"AtLeastOneBBoxRandomCrop", "BBoxSafeRandomCrop", "RandomIoUCrop"}
 CHANGES_TYPES = {"ToPILImage", "ToPureTensor"}
 CHANGES_DTYPE = {"ToDtype", "ToPILImage"}
 ADDS_A_DIM = {"FiveCrop", "TenCrop"}
@@ -298,6 +299,15 @@ def test_the_engines_agree_on_a_batch(name):
     batch = ta.collate([sample_for(name, objects=count) for count in (2, 0, 1)])
     cpu, device = (ta.Compose([build(name)], backend=b)(batch, seed=0) for b in ("cpu", "torch"))
     check_alike(cpu, device)
+
+
+@every_call
+def test_a_dense_batch_gives_what_a_lazy_one_does(name):
+    loose = ["image", "mask", "depth", "flow", "label"]
+    samples = [sample_for(name) for _ in range(3)]
+    samples[1]["mask"] = tv.Mask(samples[1]["mask"].sort().values.flip(-1))
+    lazy = ta.collate(samples if name in NEEDS_OBJECTS else [s.select(*loose) for s in samples])
+    assert not differing(build(name)(lazy.contiguous(), seed=0), build(name)(lazy, seed=0))
 
 
 LEFT_OUT = {"ConvertImageDtype", "PILToTensor", "ToTensor", "Transform"}

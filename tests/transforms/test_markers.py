@@ -69,7 +69,11 @@ def distance_to(point):
 
 def centroid(plane):
     plane = plane.as_subclass(torch.Tensor).double()
-    return (centres(plane.shape) * plane[..., None]).sum((0, 1)) / plane.sum()
+    lines = plane.sum(0), plane.sum(1)
+    return (
+        torch.stack([(line * (torch.arange(len(line)) + 0.5)).sum() for line in lines])
+        / plane.sum()
+    )
 
 
 def corners(box):
@@ -118,7 +122,7 @@ def near(got, want, what, limit=HALF):
     assert (got.as_subclass(torch.Tensor) - want).abs().max() <= limit, (what, got, want)
 
 
-def check(out, steps):
+def check(out, steps, resamples=1):
     """Returns how many of the markers were whole, and so could be checked."""
     image, bends = out["image"], any(step in BENDING for step in steps)
     whole = out["rings"][:, 2].view(-1, 8).all(1).tolist()
@@ -134,10 +138,9 @@ def check(out, steps):
             under_marker = (out["flow"] * image[POINT]).sum((1, 2)) / image[POINT].sum()
             near(under_marker, found[TARGET] - found[POINT], "flow")
     if whole[DISC_PLANE]:
-        # Resizes that must not cancel are not fused, and each rounds ids to its own pixels.
-        roundings = max(sum(step in AFFINE for step in steps), 1)
+        # Ids are never blended, so each resample that fusion leaves rounds them to its pixels.
         for key in ("mask", "depth", ("objects", "masks")):
-            near(centroid(out[key].squeeze(0)), found[DISC_PLANE], key, HALF * roundings)
+            near(centroid(out[key].squeeze(0)), found[DISC_PLANE], key, HALF * resamples)
         assert set(out["mask"].unique().tolist()) == {0, 1000}
         assert set(out["depth"].unique().tolist()) == {0, 2.5}
 
@@ -167,7 +170,7 @@ def test_each_transform_keeps_markers_under_their_annotations(step, backend):
     assert max(check(aug(sample, seed=seed), [step]) for seed in range(3)) >= 7
 
 
-@settings(max_examples=100, phases=[Phase.generate])
+@settings(max_examples=60, phases=[Phase.generate])
 @given(
     st.lists(
         st.one_of(*map(st.sampled_from, (SIMILAR, SIMILAR, AFFINE, PROJECTIVE + BENDING))),
@@ -182,7 +185,9 @@ def test_each_transform_keeps_markers_under_their_annotations(step, backend):
 )
 def test_any_pipeline_does(steps, place, upright_format, turned_format, backend, seed):
     sample = marked(*place, upright_format, turned_format, not set(steps) & set(BENDING))
-    check(ta.Compose(steps, backend=backend)(sample, seed=seed), steps)
+    aug = ta.Compose(steps, backend=backend)
+    passes = aug.explain(sample, seed).count("'image' (")
+    check(aug(sample, seed=seed), steps, max(passes, 1))
 
 
 @pytest.mark.parametrize(

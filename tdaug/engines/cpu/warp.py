@@ -29,7 +29,8 @@ class Leg(NamedTuple):
 
 def describe(general: General) -> tuple[tuple[Leg, ...], list[float], list[np.ndarray]]:
     """The variant and the arguments for a ``Walk``, and the arrays that must outlive it."""
-    legs, fields = [], []
+    legs: list[Leg] = []
+    fields = []
     numbers: list[float] = []
     for hop in general.hops:
         leg = Leg(not hop.matrix.is_affine)
