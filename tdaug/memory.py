@@ -4,6 +4,7 @@ A block comes back when the last tensor on it is freed, so reuse cannot be seen 
 """
 
 import contextlib
+import ctypes
 import math
 import weakref
 from collections import deque
@@ -12,13 +13,21 @@ from typing import Any
 import numpy as np
 import torch
 
+_CPU = torch.device("cpu")
 _LEAST = 1 << 16
 """Below this many bytes, the allocator does not go to the system anyway."""
 MOST_IDLE = 1 << 28
 """How many bytes may wait to be reused."""
+_MOST_WIPED = 1 << 26
+"""More zeros than this come from the system, whose untouched pages cost nothing."""
+_SPARE = 128
 
-_NUMPY: dict[torch.dtype, Any] = {
+NUMPY: dict[torch.dtype, Any] = {
     torch.uint8: np.dtype(np.uint8),
+    torch.uint16: np.dtype(np.uint16),
+    torch.bool: np.dtype(np.bool_),
+    torch.int64: np.dtype(np.int64),
+    torch.float64: np.dtype(np.float64),
     torch.float32: np.dtype(np.float32),
 }
 
@@ -32,14 +41,30 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     """An uninitialised, contiguous CPU tensor."""
     size = math.prod(shape) * dtype.itemsize
     if not _LEAST <= size <= MOST_IDLE:
-        return torch.empty(shape, dtype=dtype, device="cpu")
-    grain = size.bit_length() - 3  # four sizes of block to each doubling
+        return torch.empty(shape, dtype=dtype, device=_CPU)
+    return _borrowed(shape, dtype, size)
+
+
+def zeros(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    """A contiguous CPU tensor of zeros, with a vector's worth after it that is safe to read."""
+    size = math.prod(shape) * dtype.itemsize
+    if not size:
+        return empty(shape, dtype)
+    if size > _MOST_WIPED:
+        return torch.from_numpy(np.zeros(size + _SPARE, np.uint8)[:size]).view(dtype).view(shape)
+    tensor = _borrowed(shape, dtype, size)
+    ctypes.memset(tensor.data_ptr(), 0, size)
+    return tensor
+
+
+def _borrowed(shape: tuple[int, ...], dtype: torch.dtype, size: int) -> torch.Tensor:
+    grain = max(size.bit_length() - 3, 12)  # four sizes of block to each doubling
     room = ((size - 1 >> grain) + 1) << grain
     try:
         block = _idle[room].pop()
     except (KeyError, IndexError):
         block = _new_block(room)
-    kind = _NUMPY.get(dtype)
+    kind = NUMPY.get(dtype)
     array = np.ndarray(shape, kind, block) if kind else np.ndarray(size, np.uint8, block)
     watch = weakref.ref(array, _take_back)
     _lent[id(watch)] = watch, block
@@ -49,7 +74,7 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
 def _new_block(room: int) -> np.ndarray:
     _idle[room] = _idle.pop(room, deque())  # the sizes that are in demand go last
     _trim()
-    raw = np.empty(room + 64, np.uint8)
+    raw = np.empty(64 + room + _SPARE, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + room]
 

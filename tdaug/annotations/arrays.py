@@ -6,16 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tdaug.containers import retype
+from tdaug.containers import become
 from tdaug.errors import RoleError
 from tdaug.keys import Key
-
-_NUMPY = {torch.float32: np.float32, torch.float64: np.float64, torch.int64: np.int64}
+from tdaug.memory import NUMPY
 
 
 def to_host(leaf: Tensor) -> np.ndarray:
     """A new float64 array."""
-    if leaf.dtype == torch.bfloat16:
+    if leaf.element_size() == 2 and leaf.dtype == torch.bfloat16:
         leaf = leaf.float()
     return leaf.numpy(force=True).astype(np.float64, order="C")
 
@@ -28,6 +27,6 @@ def from_host(key: Key, values: np.ndarray, leaf: Tensor, **meta: Any) -> Tensor
         limits = torch.iinfo(dtype)
         if values.size and not limits.min <= values.min() <= values.max() <= limits.max:
             raise RoleError(f"The new values of {key!r} do not fit {dtype}. Make it float32.")
-    if dtype in _NUMPY and leaf.is_cpu:
-        return retype(torch.from_numpy(values.astype(_NUMPY[dtype])), leaf, **meta)
-    return retype(torch.from_numpy(values).to(leaf.device, dtype), leaf, **meta)
+    if dtype in NUMPY and leaf.is_cpu:
+        return become(torch.from_numpy(values.astype(NUMPY[dtype])), leaf, **meta)
+    return become(torch.from_numpy(values).to(leaf.device, dtype), leaf, **meta)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdaug.annotations.route import Route
+from tdaug.annotations.route import Route, kernels
 from tdaug.geometry import Size
 
 COLUMNS = {"XYXY": 4, "XYWH": 4, "CXCYWH": 4, "XYWHR": 5, "CXCYWHR": 5, "XYXYXYXY": 8}
@@ -27,9 +27,7 @@ class Carried(NamedTuple):
         return self.results[:, 5]
 
     def stays(self, min_size: float, min_visibility: float) -> np.ndarray:
-        from tdaug.annotations.kernels import judge
-
-        return judge(self.results, float(min_size), float(min_visibility))
+        return kernels().judge(self.results, float(min_size), float(min_visibility))
 
 
 def pixel_units(format: str, size: Size) -> tuple[float, ...]:
@@ -40,14 +38,14 @@ def pixel_units(format: str, size: Size) -> tuple[float, ...]:
 
 def carry(boxes: np.ndarray, format: str, route: Route, clamping: str | None = "soft") -> Carried:
     """Move a float64 ``[N, K]`` array, which is used up. With no clamping, nothing is clipped."""
-    from tdaug.annotations.kernels import carry_upright
-
     if COLUMNS[format] > 4:
         return _carry_rotated(boxes, format, route, clamping)
     anchor, (steps, fields) = _ANCHORS[format], route.packed
-    results = carry_upright(boxes if clamping else boxes.copy(), anchor, steps, fields, True)
+    results = kernels().carry_upright(
+        boxes if clamping else boxes.copy(), anchor, steps, fields, True
+    )
     if not clamping:
-        carry_upright(boxes, anchor, steps, fields, False)
+        kernels().carry_upright(boxes, anchor, steps, fields, False)
     return Carried(boxes, results)
 
 
@@ -111,15 +109,13 @@ def _turned(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 
 def _carry_rotated(boxes: np.ndarray, format: str, route: Route, clamping: str | None) -> Carried:
-    from tdaug.annotations.kernels import carry_polygons
-
     corners = np.ascontiguousarray(corners_of(boxes, format))
     moved = route.follow(corners)[0]
     if route.mirrors:  # keep the corners clockwise, and the first at the top left
         moved = moved[:, [1, 0, 3, 2] if route.matrix.a < route.matrix.e else [3, 2, 1, 0]]
     axes = _axes(moved)
-    results = carry_polygons(corners, axes, *route.packed, True)
-    whole = carry_polygons(corners, axes, *route.packed, False)
+    results = kernels().carry_polygons(corners, axes, *route.packed, True)
+    whole = kernels().carry_polygons(corners, axes, *route.packed, False)
     extents = np.where(results[:, 4:5] > 0, results[:, :4], whole[:, :4]) if clamping else whole
     low, sides = extents[:, None, :2], extents[:, None, 2:4] - extents[:, None, :2]
     fitted = _turned(low + _UNIT_SQUARE * sides, axes)

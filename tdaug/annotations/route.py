@@ -1,7 +1,8 @@
 """A sequence of moves, packed for the compiled geometry, and what it does to a point."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from tdaug.ops import Displace, Move
 
 _NO_FIELDS = np.zeros(0, np.float32)
 _IDENTITY = Matrix()
+
+
+@cache
+def kernels() -> Any:
+    """The compiled loops, which bring numba with them, and so are imported on first use."""
+    from tdaug.annotations import kernels
+
+    return kernels
 
 
 class Route:
@@ -62,8 +71,6 @@ class Route:
 
     def follow(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where ``[..., 2]`` points go, and whether each stayed on every canvas."""
-        from tdaug.annotations.kernels import follow_points
-
         moved = np.array(points, np.float64, order="C")
-        stayed = follow_points(moved.reshape(-1, 2), *self.packed)
+        stayed = kernels().follow_points(moved.reshape(-1, 2), *self.packed)
         return moved, stayed.reshape(moved.shape[:-1])

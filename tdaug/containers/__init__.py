@@ -3,7 +3,7 @@
 from tdaug.containers import pytrees, transport  # noqa: F401  (they register our classes)
 from tdaug.containers.batch import Batch
 from tdaug.containers.joining import Collate, collate, members, restack
-from tdaug.containers.leaves import plain, retype
+from tdaug.containers.leaves import become, plain, retype
 from tdaug.containers.sample import Sample
 from tdaug.containers.seeding import worker_salt
 from tdaug.containers.tree import assemble, flatten
@@ -14,6 +14,7 @@ __all__ = [
     "Collate",
     "Sample",
     "assemble",
+    "become",
     "collate",
     "flatten",
     "members",

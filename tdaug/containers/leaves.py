@@ -49,6 +49,18 @@ def retype(tensor: Tensor, like: Tensor, **meta: Any) -> Tensor:
     return typed
 
 
+def become(new: Tensor, like: Tensor, **meta: Any) -> Tensor:
+    """``retype`` for a plain tensor that nothing else holds. It spares a call into torch."""
+    if is_leaf_type(cls := type(like)):
+        try:
+            new.__class__ = cls
+        except TypeError:  # the class has slots
+            return retype(new, like, **meta)
+        if like.__dict__ or meta:
+            new.__dict__.update(like.__dict__, **meta)
+    return new
+
+
 def converted(value: Any) -> Any:
     """A value of a plain dict as a TensorDict would hold it: numbers become tensors."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import torch
 
 from tdaug import formulas
 from tdaug.fuse.moves import Resample, fuse_moves
 from tdaug.geometry import Size
-from tdaug.ops import Cast, Channels, Colour, Displace, Filter, Move, Op, Standardise, Warp
+from tdaug.ops import Cast, Channels, Colour, Filter, Move, Op, Standardise, Warp
 from tdaug.ops.colour import WHITE
+from tdaug.ops.warps import MOVES
 
 Values = tuple[float, ...]
 """One number for all channels, or one for each."""
@@ -43,44 +45,43 @@ def fuse_image(
 ) -> list[Pass | Filter]:
     """The passes that carry out ``ops`` on an image. There is always at least one."""
     passes: list[Pass | Filter] = []
+    start = 0
+    while start < len(ops) or not passes:
+        if start < len(ops) and isinstance(op := ops[start], Filter):
+            passes.append(op)
+            start += 1
+            continue
+        moves, colours = _next_run(ops[start:] if fuse else ops[start : start + 1], size, dtype)
+        resample = None
+        if moves:
+            *earlier, resample = fuse_moves(moves, size)
+            for each in earlier:
+                passes.append(lower(each, [], channels, dtype))
+            size = moves[-1].size
+        passes.append(last := lower(resample, colours, channels, dtype))
+        start, channels, dtype = start + len(moves) + len(colours), last.channels, last.dtype
+    return passes
+
+
+def _next_run(ops: Sequence[Any], size: Size, dtype: torch.dtype) -> tuple[list[Move], list[Op]]:
+    """The leading operations that can be done as moves and then colour steps."""
     moves: list[Move] = []
     colours: list[Op] = []
-    ends = False
-
-    def flush() -> None:
-        nonlocal moves, colours, size, channels, dtype
-        resamples: list[Resample | None] = [*fuse_moves(moves, size)] or [None]
-        for resample in resamples[:-1]:
-            passes.append(lower(resample, [], channels, dtype))
-        last = lower(resamples[-1], colours, channels, dtype)
-        passes.append(last)
-        size, channels, dtype = moves[-1].size if moves else size, last.channels, last.dtype
-        moves, colours = [], []
-
-    now = dtype
     for op in ops:
-        moving = isinstance(op, Warp | Displace)
-        if (moves or colours) and (
-            ends
-            or not fuse
-            or isinstance(op, Filter)
-            or (
-                moving and colours and not _commutes(op, colours, moves[-1].size if moves else size)
-            )
-        ):
-            flush()
-        ends = False
-        if isinstance(op, Filter):
-            passes.append(op)
-        elif moving:
-            moves.append(op)  # type: ignore[arg-type]
+        if isinstance(op, MOVES):
+            if colours and not _commutes(op, colours, size):
+                break
+            moves.append(op)
+            size = op.size
+        elif isinstance(op, Filter):
+            break
         else:
             colours.append(op)
             if isinstance(op, Cast):
-                ends, now = _quantises(now, op.dtype), op.dtype
-    if moves or colours or not passes:
-        flush()
-    return passes
+                if _quantises(dtype, op.dtype):
+                    break
+                dtype = op.dtype
+    return moves, colours
 
 
 def _quantises(old: torch.dtype, new: torch.dtype) -> bool:

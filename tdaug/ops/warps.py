@@ -96,3 +96,5 @@ class Displace(Op):
 
 
 Move = Warp | Displace
+MOVES = (Warp, Displace)
+"""For ``isinstance``, which is quicker with a tuple."""

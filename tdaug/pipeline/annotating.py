@@ -1,5 +1,6 @@
 """Moves every leaf but the images, and drops the objects that the moves cut away."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from tdaug import roles
 from tdaug.annotations.arrays import from_host, to_host
 from tdaug.annotations.boxes import COLUMNS, Carried, carry, converted, pixel_units, upright
 from tdaug.annotations.route import Route
-from tdaug.containers import retype
+from tdaug.containers import become, retype
 from tdaug.errors import RoleError
 from tdaug.keys import Key, name_of
 from tdaug.ops import Move, Select
@@ -42,7 +43,7 @@ class Annotator:
     def boxes(self, key: Key) -> Carried:
         leaf, format = self.leaves[key], self.scene.box_format(key)
         boxes = to_host(leaf).reshape(-1, COLUMNS[format])
-        if not np.isfinite(boxes.sum()):
+        if not math.isfinite(sum(boxes.ravel().tolist())):
             raise RoleError(f"{key!r} holds a NaN or an infinity. Remove that object's row.")
         if self.roles[key].normalized:  # type: ignore[attr-defined]
             boxes *= pixel_units(format, self.route.source)
@@ -101,8 +102,9 @@ class Annotator:
         if rows is None and masks is not None and (areas or refits):
             self.scene.check_rows(group)
         if masks is not None and (rows is not None or areas or refits):
-            shown = self._measure(masks, out[masks])
-            if rows is not None and not shown[:, 4].all():
+            shown = self.mover.measures.get(masks)
+            shown = self._measure(masks, out[masks]) if shown is None else shown
+            if rows is not None and 0 in shown[:, 4].tolist():
                 # The box may survive a cut that leaves nothing of the object itself.
                 gone = (shown[:, 4] == 0) & carried[0].cut[rows]
                 gone[gone] = self._measure(masks, take_rows(leaves[masks], rows[gone]))[:, 4] > 0
@@ -113,7 +115,7 @@ class Annotator:
                         out[key] = retype(take_rows(out[key], left), leaves[key])
 
         for key, (boxes, _) in zip(group.boxes, carried, strict=False):
-            boxes = boxes if rows is None else boxes[rows]
+            boxes = boxes if rows is None else boxes.take(rows, 0)
             if refits and shown is not None and key == group.boxes[0]:
                 boxes = _refitted(boxes, self.scene.box_format(key), shown)
             if self.roles[key].normalized:  # type: ignore[attr-defined]
@@ -131,7 +133,7 @@ class Annotator:
             elif isinstance(self.roles[key], roles.Intrinsics):
                 out[key] = self.moved(key, rows)
             elif rows is not None and isinstance(leaf, Tensor):
-                out[key] = retype(take_rows(out[key], rows), leaf)
+                out[key] = become(take_rows(out[key], rows), leaf)
             elif rows is not None:
                 out[key] = [leaf[row] for row in rows.tolist()]
         return -1 if rows is None else len(rows)
@@ -169,8 +171,8 @@ class Annotator:
         leaf, role = self.leaves[key], self.roles[key]
         if (ready := self.scene.ready.get(key)) is not None:
             return retype(ready if rows is None else take_rows(ready, rows), leaf)
-        if isinstance(role, roles.Mask | roles.Depth):
-            return retype(self.mover.move(key, leaf, *blank_of(role), rows, allocate), leaf)
+        if isinstance(role, (roles.Mask, roles.Depth)):
+            return become(self.mover.move(key, leaf, *blank_of(role), rows, allocate), leaf)
         if isinstance(role, roles.Flow):
             return retype(self._flow(key, rows, allocate), leaf)
         values = self._points(key) if isinstance(role, roles.Keypoints) else self._intrinsics(key)

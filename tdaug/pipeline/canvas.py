@@ -8,7 +8,8 @@ from tdaug import roles
 from tdaug.errors import RoleError
 from tdaug.geometry import Size
 from tdaug.limits import MAX_PIXELS
-from tdaug.ops import Cast, Channels, Displace, Move, Op, Select, Warp
+from tdaug.ops import Cast, Channels, Move, Op, Select
+from tdaug.ops.warps import MOVES
 from tdaug.pipeline.annotating import Annotator
 from tdaug.pipeline.scene import Scene
 
@@ -26,7 +27,7 @@ class Canvas:
 
     def add(self, ops: list[Op], step: object) -> None:
         for op in ops:
-            if isinstance(op, Warp | Displace):
+            if isinstance(op, MOVES):
                 self.size = self.height, self.width = op.size
                 if not (0 < self.height * self.width <= MAX_PIXELS and self.height > 0):
                     raise ValueError(
@@ -103,7 +104,7 @@ def split(ops: list[Op]) -> tuple[list[Move], list[tuple[int, Select]]]:
     moves: list[Move] = []
     selects = []
     for op in ops:
-        if isinstance(op, Warp | Displace):
+        if isinstance(op, MOVES):
             moves.append(op)
         elif isinstance(op, Select):
             selects.append((len(moves), op))

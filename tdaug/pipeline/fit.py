@@ -10,7 +10,8 @@ from tdaug import formulas
 from tdaug.errors import RoleError
 from tdaug.geometry import Size
 from tdaug.keys import Key
-from tdaug.ops import Cast, Channels, Colour, Displace, Effect, Filter, Op, Standardise, Warp
+from tdaug.ops import Cast, Channels, Colour, Effect, Filter, Op, Standardise
+from tdaug.ops.warps import MOVES
 from tdaug.pipeline.checks import after_normalize
 
 
@@ -21,7 +22,7 @@ def check_ops(
 
     Calls that share ``in_range`` measure the values of a key once, as for a whole batch.
     """
-    channels, height, width = image.size()[-3:]
+    *_, channels, height, width = image.shape
     size, dtype = (height, width), image.dtype
     doubles = dtype == torch.float64
     unmeasured, unscaled = dtype.is_floating_point, False  # why floats may lie outside 0..1
@@ -29,12 +30,13 @@ def check_ops(
     for op in ops:
         counts: Sequence[int] = ()
         takes_unit = False
-        if isinstance(op, Warp | Displace):
+        if isinstance(op, MOVES):
             size = op.size
-            if op.fill.image != (0.0,):
-                counts = (len(op.fill.image),)
-                for value in op.fill.image if not dtype.is_floating_point else ():
-                    check_fill(key, round(value), dtype)
+            if op.fill.image == (0.0,):
+                continue
+            counts = (len(op.fill.image),)
+            for value in op.fill.image if not dtype.is_floating_point else ():
+                check_fill(key, round(value), dtype)
         elif isinstance(op, Colour):
             takes_unit = True
             counts = [len(arg) for arg in op.args if isinstance(arg, tuple)]

@@ -69,7 +69,7 @@ def render(
     allocate: Allocate,
 ) -> Tensor:  # fmt: skip
     """Transform a ``[..., C, H, W]`` image. If ``interleaved``, the result has C last."""
-    *frames, channels, height, width = image.size()
+    *frames, channels, height, width = image.shape
     size, new_channels, dtype, doubles = check_ops(key, image, ops)
     if (engine := engine_for(key, image, options, doubles)) != "cpu":
         if engine == "torch" and image.numel():
@@ -100,6 +100,8 @@ class Mover:
 
     def __init__(self, moves: list[Move], size: Size, options: Options) -> None:
         self.moves, self.size, self.options = moves, size, options
+        self.measures: dict[Key, np.ndarray] = {}
+        """What ``measure`` gives for moved masks, where moving them has shown it."""
         self._resamples: list[Resample] | None = None
 
     def resamples(self) -> list[Resample]:
@@ -126,7 +128,8 @@ class Mover:
         if fast and rows is not None and leaf.dim() == 3 and fills == {0}:
             picked = rows.tolist()
             for resample in self.resamples():
-                leaf, picked = cpu_engine().move_rows(leaf, picked, resample), range(len(picked))
+                leaf, self.measures[key] = cpu_engine().move_rows(leaf, picked, resample)
+                picked = range(len(picked))
             return leaf
         if rows is not None:
             leaf = take_rows(leaf, rows)
@@ -140,6 +143,9 @@ class Mover:
 
 
 def take_rows(leaf: Tensor, rows: np.ndarray) -> Tensor:
+    """A new, plain tensor."""
+    if leaf.is_cpu and not leaf.requires_grad and leaf.dtype in memory.NUMPY:
+        return torch.from_numpy(leaf.numpy().take(rows, 0))
     index = torch.from_numpy(rows)
     return leaf[index if leaf.is_cpu else index.to(leaf.device)]
 

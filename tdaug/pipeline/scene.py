@@ -54,7 +54,8 @@ class Scene:
         sizes = {}
         for key in layout.images:
             image = self.images[key] = self._channels_first(key)
-            sizes[key] = image.size(-2), image.size(-1)
+            shape = image.shape
+            sizes[key] = shape[-2], shape[-1]
         placed = effects & (Effect.MOVES | Effect.SELECTS | Effect.EDITS)
         for key in layout.others if placed or not sizes else ():
             if size := self._size_of(key):
@@ -92,7 +93,7 @@ class Scene:
     def _channels_first(self, key: Key) -> Tensor:
         image = self.leaves[key].as_subclass(Tensor)
         role, why, _ = self.layout.findings[key]
-        shape = image.size()
+        shape = (*image.shape,)
         if role.layout == "HWC":  # type: ignore[union-attr]
             image = image.movedim(-1, -3)
         elif shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4 and why in ("its name", "its type"):

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from tdaug.containers import plain, retype
+from tdaug.containers import become, plain, retype
 from tdaug.geometry import Size
 from tdaug.ops import Edit, Effect, Op, Select
 from tdaug.pipeline.annotating import Annotator
@@ -15,6 +15,8 @@ from tdaug.pipeline.layout import Content
 from tdaug.pipeline.options import Options
 from tdaug.pipeline.pixels import Allocate, render
 from tdaug.pipeline.scene import Scene
+
+_SPARE_PIXELS = (Edit, Select)
 
 
 @dataclass(slots=True)
@@ -28,7 +30,7 @@ class Stage:
     needs: Needs
 
     def pixel_ops(self) -> list[Op]:
-        return [op for op in self.ops if not isinstance(op, Edit | Select)]
+        return [op for op in self.ops if not isinstance(op, _SPARE_PIXELS)]
 
     @property
     def renders(self) -> bool:
@@ -60,7 +62,7 @@ class Stage:
                 out = render(
                     key, image, interleaved, shortcuts.get(key, ops), self.options, allocate
                 )
-                leaves[key] = retype(out, leaves[key])
+                leaves[key] = become(out, leaves[key])
         if layout.others and self.annotates:
             moves, selects = split(self.ops)
             nodes, drops = nodes.copy(), bool(effects & (Effect.DROPS | Effect.SELECTS))

@@ -138,4 +138,4 @@ def measure(args: Args, kind: Kind) -> None:
                         within.left + x + 1,
                     )
             for i, cell in enumerate((left, top, right, bottom, count)):
-                simd.store(cell.value, results + (plane * 5 + i) * 8)
+                simd.store(cell.value.where(count.value > 0, 0), results + (plane * 5 + i) * 8)

@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import product
 
 import torch
@@ -23,7 +24,7 @@ from tdaug.engines.cpu.views import (
     view_of,
 )
 from tdaug.fuse import Frame, General, Pass, Rect, Resample, Upright
-from tdaug.fuse.passes import fuse_image, lower
+from tdaug.fuse.passes import Values, fuse_image, lower
 from tdaug.fuse.upright import UprightRun
 from tdaug.ops import Channels, Colour, Fill, Filter
 from tdaug.ops.colour import WHITE
@@ -40,7 +41,10 @@ def render(
     image: torch.Tensor, passes: Sequence[Pass | Filter], out: torch.Tensor, frame: int = 0
 ) -> None:
     """Transform a ``[..., C, H, W]`` image into ``out``, which is planar or interleaved."""
-    if image.dim() > 3:
+    if len(passes) == 1 and type(only := passes[0]) is Pass and image.ndim == 3:
+        _run(image, only, out, True)
+        return
+    if image.ndim > 3:
         for frame, at in enumerate(product(*map(range, image.size()[:-3]))):
             render(image[at], passes, out[at], frame)
         return
@@ -89,7 +93,8 @@ def _ran(planes: torch.Tensor, each: Pass) -> torch.Tensor:
 
 
 def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = False) -> None:
-    planar = out.stride(2) == 1 or out.size(2) == 1
+    target = view_of(out)
+    planar = target.column_step == out.itemsize or out.size(2) == 1
     if planar and not each.resample and shortcuts.recolour(planes, each, out, _run):
         return
     resample = each.resample or UprightRun((planes.size(1), planes.size(2))).finish()
@@ -101,7 +106,7 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = Fals
         _run(planes if planes.dtype in KINDS else planes.float(), each, wide)
         out.copy_(wide)
         return
-    channels = planes.size(0)
+    channels = planes.shape[0]
     program = Program(channels)
     producer = _producer(planes, resample, each.load, program)
     for step in each.steps:
@@ -119,10 +124,7 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = Fals
             program = Program(channels)
             producer = _loader(held, 1 / WHITE[dtype])
         program.add(rows.apply_formula(step.formula), _spread(args, channels))
-    gain, shift = each.gain, each.shift
-    scalings = zip(gain * (channels // len(gain)), shift * (channels // len(shift)), strict=True)
-    target, kind = view_of(out), KINDS[out.dtype]
-    height, width = resample.size
+    kind, (height, width) = KINDS[each.dtype], resample.size
     streams = (
         final
         and kind is F32
@@ -131,8 +133,14 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = Fals
         and not (target.address | target.channel_step | target.row_step | width * 4) % 64
     )
     writer = rows.write(kind, 1 if planar else channels, streams)
-    program.add(writer, (*target, *[value for pair in scalings for value in pair], height))
+    program.add(writer, (*target, *_scalings(each.gain, each.shift, channels), height))
     program.run_by(*producer[:2])
+
+
+@lru_cache(maxsize=64)
+def _scalings(gain: Values, shift: Values, channels: int) -> Values:
+    pairs = zip(gain * (channels // len(gain)), shift * (channels // len(shift)), strict=True)
+    return tuple(value for pair in pairs for value in pair)
 
 
 def _spread(args: Sequence[float | tuple[float, ...]], channels: int) -> Sequence[float]:
@@ -163,7 +171,7 @@ def _producer(planes: torch.Tensor, resample: Resample, gain: float, program: Pr
     """The kernel for a resample. Fill that it leaves unpainted is added to the program."""
     if planes.dtype not in KINDS:
         planes = planes.float()
-    channels = planes.size(0)
+    channels = planes.shape[0]
 
     def fill_of(fill: Fill) -> list[float]:
         return [value * gain for value in fill.per_channel(channels)]

@@ -1,6 +1,7 @@
 """Moves planes without blending: masks, depth, flow, and images that are only copied."""
 
 import math
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -110,32 +111,37 @@ def move(
     count = planes.size(0)
     for resample in resamples:
         shape = (count, *resample.size)
-        moved = out.view(shape) if resample is resamples[-1] else planes.new_empty(shape)
+        moved = out.view(shape) if resample is resamples[-1] else memory.empty(shape, leaf.dtype)
         pick(planes, resample, lambda fill: (fill_of(fill),) * count, moved)
         planes = moved
 
 
-def move_rows(masks: torch.Tensor, rows: Sequence[int], resample: Resample) -> torch.Tensor:
-    """Move some rows of ``[N, H, W]`` masks with a fill of zero, touching only what they occupy."""
-    # Unlike torch.zeros, this gets untouched pages from the system without writing to them.
-    size = masks.element_size()
-    zeros = np.zeros((len(rows), resample.size[0], resample.size[1] * size), np.uint8)
-    out = torch.from_numpy(zeros).view(masks.dtype) if rows else masks.new_empty(0, *resample.size)
+def move_rows(
+    masks: torch.Tensor, rows: Sequence[int], resample: Resample
+) -> tuple[torch.Tensor, np.ndarray]:
+    """Move some rows of ``[N, H, W]`` masks with a fill of zero, touching only what they occupy.
+
+    It returns the new masks, and their ``measure``.
+    """
+    size, (height, width) = masks.element_size(), resample.size
+    out = memory.zeros((len(rows), height, width), masks.dtype)
+    found = np.zeros((len(rows), 5), np.int64)
     if not rows:
-        return out
-    masks, source = readable(_columns_adjacent(masks))
-    target = view_of(out)
-    picker = _Picker(masks, source, resample, lambda fill: (0,))
-    found = np.empty(5, np.int64)
-    scan, tail = copy.measure(WORDS[size]), (*_read_by(resample), found.ctypes.data)
+        return out, found
+    masks, (start, _, plane_step, *steps) = readable(_columns_adjacent(masks))
+    picker = _Picker(masks, View(start, 1, plane_step, *steps), resample, lambda fill: (0,))
+    scan, within = copy.measure(WORDS[size]), _read_by(resample)
+    extent = array("q", bytes(40))
+    address, results, extent_at = out.data_ptr(), found.ctypes.data, extent.buffer_info()[0]
     for i, row in enumerate(rows):
-        plane = source.moved(row * source.channel_step, 1)
-        scan((*plane, *tail))
-        *extent, count = found.tolist()
-        if count:
-            region = _reached_by(resample, Rect(*extent), picker.region)
-            picker.write(plane, target.moved(i * target.channel_step, 1), region)
-    return out
+        plane = View(start + row * plane_step, 1, 0, *steps)
+        scan((*plane, *within, extent_at))
+        if extent[4]:
+            target = View(address + i * height * width * size, 1, 0, width * size, size)
+            region = _reached_by(resample, extent[:4], picker.region)
+            picker.write(plane, target, region)
+            scan((*target, *region, results + i * 40))
+    return out, found
 
 
 def measure(masks: torch.Tensor) -> np.ndarray:
@@ -145,7 +151,6 @@ def measure(masks: torch.Tensor) -> np.ndarray:
     if count:
         masks, source = readable(_columns_adjacent(masks))
         copy.measure(WORDS[masks.element_size()])((*source, 0, 0, width, height, found.ctypes.data))
-        found[found[:, 4] == 0] = 0
     return found
 
 
@@ -163,7 +168,7 @@ def _read_by(resample: Resample) -> Rect:
     return Rect(left, top, max(right, left), bottom)
 
 
-def _reached_by(resample: Resample, extent: Rect, region: Rect) -> Rect:
+def _reached_by(resample: Resample, extent: Sequence[int], region: Rect) -> Rect:
     """The part of ``region`` that can show some of this part of the source."""
     left, top, right, bottom = extent
     if isinstance(resample, General):

@@ -27,15 +27,12 @@ class View(NamedTuple):
     def transposed(self) -> "View":
         return View(self.address, self.channels, self.channel_step, self.column_step, self.row_step)
 
-    def moved(self, offset: int, channels: int) -> "View":
-        return View(self.address + offset, channels, *self[2:])
-
 
 def view_of(planes: torch.Tensor) -> View:
     """The view of a ``[C, H, W]`` tensor, which must outlive it."""
-    size = planes.element_size()
+    size = planes.itemsize
     channel, row, column = planes.stride()
-    return View(planes.data_ptr(), planes.size(0), channel * size, row * size, column * size)
+    return View(planes.data_ptr(), planes.shape[0], channel * size, row * size, column * size)
 
 
 def readable(planes: torch.Tensor) -> tuple[torch.Tensor, View]:
@@ -43,7 +40,7 @@ def readable(planes: torch.Tensor) -> tuple[torch.Tensor, View]:
 
     Reading on within the same page of memory cannot fault, so a copy is seldom needed.
     """
-    channels, height, width = planes.size()
+    channels, height, width = planes.shape
     view = address, _, channel, row, column = view_of(planes)
     last = address + (channels - 1) * channel + (height - 1) * row + (width - 1) * column
     if last % _PAGE + SLACK + 8 > _PAGE:
