@@ -1,10 +1,10 @@
 """Train on several ranks, stop, and resume with the same augmentations.
 
-    torchrun --nproc-per-node 2 --master-addr 127.0.0.1 examples/distributed.py --epochs 2
     torchrun --nproc-per-node 2 --master-addr 127.0.0.1 examples/distributed.py --epochs 4
+    torchrun --nproc-per-node 2 --master-addr 127.0.0.1 examples/distributed.py --epochs 8
 
 The second command resumes from the checkpoint of the first, and ends with the weights that one
-run of four epochs would have.
+run of eight epochs would have.
 """
 
 import argparse
@@ -75,7 +75,7 @@ def train(epochs: int, checkpoint: Path, samples: int = 2048, workers: int = 0) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train a small classifier under torchrun.")
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--workers", type=int, default=0, help="DataLoader workers for each rank")
     parser.add_argument("--checkpoint", type=Path, default=Path("distributed.pt"))
     args = parser.parse_args()

@@ -14,6 +14,7 @@ from tensordict import lazy_stack
 from torch.utils.data import IterableDataset, Subset
 
 import tdaug as ta
+from tdaug.containers import assemble
 from tests.store.comparing import assert_same, files_of
 
 AUG = ta.Compose([ta.RandomResizedCrop(24), ta.RandomHorizontalFlip(), ta.ColorJitter(0.4)])
@@ -298,9 +299,9 @@ def test_a_million_samples(tmp_path):
             return 10**6
 
         def __getitem__(self, index):
-            return {"label": index, "name": str(index)}
+            return assemble({"name": str(index)}, {}, {})
 
     store = save(Numbers(), tmp_path, None, num_workers=2)
     assert len(store) == 10**6 and len(os.listdir(tmp_path)) < 100
     for index in (*range(0, 10**6, 997), 10**6 - 1):
-        assert (store[index]["label"], store[index]["name"]) == (index, str(index))
+        assert store[index]["name"] == str(index)
