@@ -68,7 +68,7 @@ def recipe(name: str, samples: list[ta.Sample], device: torch.device) -> Contend
         K.RandomAffine(15, scale=(0.9, 1.1), p=0.5),
         K.ColorJitter(*recipes.JITTER, p=0.8),
         K.Normalize(recipes.MEAN, recipes.STD),
-        data_keys=["input", "bbox_xyxy"],
+        data_keys=["input", "bbox_xyxy_edge"],
     )
     return {timing.OURS: lambda: aug(batch), "Kornia": lambda: detect(images / 255, boxes)}
 

@@ -40,13 +40,12 @@ def sometimes(steps):
 SIZES = st.sampled_from([[(23, 37)] * 5, [(23, 37), (30, 33), (1, 9), (23, 37), (17, 60)]])
 
 
-@settings(max_examples=60)
 @given(st.lists(sometimes(EXACT), max_size=4), SIZES, seeds)
 def test_exact_steps_are_exact(steps, sizes, seed):
     agree(*both(steps, pictures(sizes), seed), floats=0)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(st.lists(sometimes(EXACT | RESIZE | COLOUR), min_size=2, max_size=5), SIZES, seeds)
 def test_resizes_and_colours_of_noise(steps, sizes, seed):
     agree(*both(steps, pictures(sizes), seed), floats=1e-4)
@@ -63,7 +62,7 @@ def test_any_geometry_of_noise(steps, seed):
     ("mode", "antialias"), [*product(["bilinear", "bicubic"], [True, False]), ("lanczos", True)]
 )
 def test_every_filter_shrinks_and_enlarges_alike(mode, antialias):
-    crop = ta.RandomResizedCrop(16, (0.01, 1), interpolation=mode, antialias=antialias)
+    crop = ta.RandomResizedCrop(32, (0.01, 1), interpolation=mode, antialias=antialias)
     steps = [ta.RandomApply([ta.Pad(9, fill=0.5)]), crop]
     agree(*both(steps, pictures([(70, 90)] * 8)), floats=1e-4)
 

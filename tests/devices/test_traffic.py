@@ -5,7 +5,7 @@ import torch
 from tensordict import TensorDict
 
 import tdaug as ta
-from tests.devices.comparing import CLASSIFY, DETECT, annotated, batch_on, moved
+from tests.devices.comparing import CLASSIFY, DETECT, agree, annotated, batch_on, moved
 from tests.devices.conftest import NO_GPU
 from tests.devices.pretend import Counted
 from tests.samples import noise
@@ -35,6 +35,19 @@ def test_the_number_of_torch_calls_does_not_grow_with_a_dense_batch(steps):
             aug(batch, seed=0)
         counts.append(mode.calls)
     assert 0 < counts[0] == counts[1] < 1000
+
+
+def test_a_large_batch_on_the_cpu_goes_in_a_bounded_number_of_slices(monkeypatch):
+    aug, batch = ta.Compose([ta.RandomResize(16, 18), *CLASSIFY[1:]], backend="torch"), images(41)
+    whole = aug(batch, seed=0)
+    monkeypatch.setattr("tdaug.engines.torch.slices.LEAST_VALUES", 1)
+    agree(aug(batch, seed=0), whole, floats=1e-5)
+    aug, counts = ta.Compose([ta.Resize(32), *CLASSIFY[3:]], backend="torch"), []
+    for batch in (images(1), images(64), images(256)):
+        with Counted() as mode:
+            aug(batch)
+        counts.append(mode.calls)
+    assert counts[0] < counts[1] == counts[2]
 
 
 def test_launches_do_not_grow_with_a_batch_of_objects(pretend):

@@ -8,7 +8,8 @@ import torch
 
 from tdaug.engines.torch import colour, general, upright
 from tdaug.engines.torch.filters import apply_filter
-from tdaug.engines.torch.schedule import Kernel, Stack, Step, Work, deliver, schedule
+from tdaug.engines.torch.schedule import Kernel, Stack, Step, Work, deliver
+from tdaug.engines.torch.slices import in_slices
 from tdaug.engines.torch.transfer import Parcel
 from tdaug.engines.torch.upright import FillOf
 from tdaug.fuse import General, Pass, Resample
@@ -31,7 +32,7 @@ def render(
             else:
                 recipe.run(each)
 
-    return schedule(parcel, sources, _lowered(sources, passes, lower))
+    return in_slices(parcel, sources, _lowered(sources, passes, lower))
 
 
 def move(
@@ -47,7 +48,7 @@ def move(
         for resample in own:
             recipe.pick(resample, fills, torch.float32)
 
-    return schedule(parcel, sources, _lowered(sources, resamples, lower))
+    return in_slices(parcel, sources, _lowered(sources, resamples, lower))
 
 
 def _lowered(

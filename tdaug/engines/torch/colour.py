@@ -25,7 +25,7 @@ def scale(
     gain, shift = _numbers(parcel, scalings, work)
 
     def kernel(buffer: Tensor) -> Tensor:
-        buffer = laid_out(buffer, work)
+        buffer = buffer if buffer.dtype == work else laid_out(buffer, work)
         buffer = torch.addcmul(shift(), buffer, gain(), out=room(buffer, buffer.size()))
         return (buffer if dtype.is_floating_point else buffer.clamp_(0, WHITE[dtype])).to(dtype)
 

@@ -1,5 +1,6 @@
 """Exact copies, nearest resizes and separable resizes, with a draw for each sample."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
@@ -20,6 +21,9 @@ from tdaug.ops.warps import BLACK, Border, Interpolation
 
 FillOf = Callable[[Fill], tuple[float, ...]]
 """From a step's fill to the value for each channel, or to one for all."""
+
+_BLOCK = 32
+"""A CPU transposes this many rows at a time twice as fast as it does a whole image."""
 
 
 def pick(
@@ -53,7 +57,7 @@ def resize(
     def kernel(buffer: Tensor) -> Tensor:
         (rows, row_shares), (columns, column_shares) = down(), across()
         buffer = _blended(buffer.mT if transposed else buffer, 3, rows, row_shares)
-        buffer = laid_out(_blended(buffer, 4, columns, column_shares), work)
+        buffer = _blended(buffer, 4, columns, column_shares)
         if under is not None:
             cover = row_shares.sum(2)[:, :, None] * column_shares.sum(2)[:, None]
             buffer = buffer.addcmul(1 - cover[:, None, None], under())
@@ -120,12 +124,26 @@ def _taps(
 def _blended(buffer: Tensor, dim: int, lines: Tensor, shares: Tensor) -> Tensor:
     """Weighted sums of lines along a dim."""
     others = sorted({1, 2, 3, 4} - {dim}, key=buffer.stride, reverse=True)
-    order = [0, dim, *others]
-    laid = laid_out(buffer.permute(order), shares.dtype)
+    across = math.prod(buffer.size(d) for d in others)
+    if buffer.is_cpu and buffer.stride(dim) == 1 and across > _BLOCK and across % _BLOCK == 0:
+        order = [0, *others, dim]
+        turned = buffer.permute(order)
+        lines, shares = (each.repeat_interleave(across // _BLOCK, 0) for each in (lines, shares))
+        sums = _summed(turned.reshape(-1, _BLOCK, turned.size(4)).mT, lines, shares)
+        sums = laid_out(sums.mT, sums.dtype).view(*turned.size()[:4], -1)
+    else:
+        order = [0, dim, *others]
+        sums = _summed(buffer.permute(order), lines, shares)
+    return sums.permute([order.index(d) for d in range(5)])
+
+
+def _summed(buffer: Tensor, lines: Tensor, shares: Tensor) -> Tensor:
+    """The same along dim 1."""
+    laid = laid_out(buffer, shares.dtype)
     count, length, *rest = laid.size()
     lines = lines + torch.arange(0, count * length, length, device=lines.device)[:, None, None]
     sums = _Sums.apply(laid.view(count * length, -1), lines.flatten(0, 1), shares.flatten(0, 1))
-    return sums.view(count, -1, *rest).permute([order.index(d) for d in range(5)])
+    return sums.view(count, -1, *rest)
 
 
 class _Sums(torch.autograd.Function):
