@@ -347,3 +347,8 @@ def test_bad_arguments_are_refused_when_built(call, argument):
     name = re.match(r"\w+", call)[0]
     with pytest.raises((ValueError, TypeError), match=f"{name}: {argument} has to be"):
         eval(call, dict(vars(ta)))
+
+
+def test_several_crops_have_no_one_plan():
+    with pytest.raises(ta.RoleError, match="FiveCrop changes the batch dims"):
+        ta.Compose([ta.Resize(16), ta.FiveCrop(4)], record=True)(scene((8, 8), TWO))
