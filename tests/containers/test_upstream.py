@@ -34,8 +34,10 @@ def test_a_loader_raises_a_loader_error():
         except ValueError:
             return upstream.LoaderError(where="here")
 
+    batches = iter(DataLoader([0], num_workers=1, collate_fn=failed))
     with pytest.raises(ValueError, match="inside"):
-        next(iter(DataLoader([0], num_workers=1, collate_fn=failed)))
+        next(batches)
+    assert not list(batches)
 
 
 def test_a_node_is_made_of_the_attributes_that_new_node_sets():
