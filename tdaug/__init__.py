@@ -1,10 +1,13 @@
 """TensorDict-native image augmentation."""
 
-from tdaug import datasets, ops, roles, transforms
+from tdaug import adapters, datasets, ops, presets, roles, transforms
+from tdaug.adapters import pad_batch
+from tdaug.config import from_config, register, to_config
 from tdaug.containers import Batch, Collate, Sample, collate
 from tdaug.errors import DataError, RoleError
 from tdaug.images import to_image, to_mask
 from tdaug.pipeline.canvas import Canvas
+from tdaug.pipeline.plan import Plan, Plans
 from tdaug.reading import read_image, read_mask
 from tdaug.rng import Rng
 from tdaug.store import load, save
@@ -16,19 +19,27 @@ __all__ = [
     "Canvas",
     "Collate",
     "DataError",
+    "Plan",
+    "Plans",
     "Rng",
     "RoleError",
     "Sample",
+    "adapters",
     "collate",
     "datasets",
+    "from_config",
     "load",
     "ops",
+    "pad_batch",
+    "presets",
     "preview",
     "read_image",
     "read_mask",
+    "register",
     "roles",
     "save",
     "show",
+    "to_config",
     "to_image",
     "to_mask",
 ]

@@ -53,6 +53,8 @@ def read(batch: "Batch", path: Path, as_list: bool = False) -> Any:
                     holder[path[-1]] = copied(holder[path[-1]])
             nodes = (holder[path[-1]] for holder in holders(samples, path))
             return batch._shown_by(batch._with(nodes), path)
+        elif hasattr(kind := type(unwrapped(column[0])), "_gathered"):  # plans have a list type
+            return kind._gathered(nested(batch, map(unwrapped, column)))
     return nested(batch, map(unwrapped, column))
 
 

@@ -14,6 +14,7 @@ from tdaug.pipeline import lockstep, threads
 from tdaug.pipeline.dense import run_dense
 from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Content, layout_of
+from tdaug.pipeline.mixing.partners import meet
 from tdaug.pipeline.options import DEFAULT
 from tdaug.pipeline.pixels import Allocate, allocate_alone
 from tdaug.pipeline.rounds import element
@@ -60,14 +61,18 @@ def _indices(td: TensorDictBase) -> Any:
 
 def run_batch(transform: Any, td: TensorDictBase, key: tuple[int | str, ...]) -> Any:
     is_lazy = isinstance(td, LazyStackedTensorDict)
-    if not is_lazy and 0 not in td.batch_size:
+    if not (is_lazy or transform.apart) and 0 not in td.batch_size:
         whole = run_dense(transform, td, key)
         if whole is not None:
             return whole
     jobs = jobs_of(transform, td, key)
     if not jobs:
         return restack([], td) if is_lazy else _empty(td)
+    if transform.needs_batch:
+        meet(jobs, run_jobs)
     results = run_jobs(jobs)
+    if transform.recorder:
+        results = list(map(transform.recorder, jobs, results))
     if not is_lazy:
         with untyped():
             if (dense := _dense(td, jobs, results)) is not None:

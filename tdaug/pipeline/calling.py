@@ -41,7 +41,7 @@ class Call:
             _check_torchvision(self.function, layout, given)
             bare = [key for key in layout.images if type(given[key]) is Tensor]
             given.update({key: given[key].as_subclass(tv_tensors.Image) for key in bare})
-        nodes = content.nodes if not self.options.keys else _nodes_of(given, content.nodes)
+        nodes = content.nodes if not self.options.keys else nodes_of(given, content.nodes)
         sample = assemble(given, nodes, {k: r for k, r in layout.carried.items() if k in given})
 
         state = torch.default_generator.get_state()
@@ -64,7 +64,7 @@ class Call:
             or type(leaves.get(key)) in (Tensor, list, type(content.leaves[key]))
         }
         outside = {key: leaf for key, leaf in content.leaves.items() if key not in given}
-        leaves, new_nodes = outside | leaves, _nodes_of(outside, content.nodes) | new_nodes
+        leaves, new_nodes = outside | leaves, nodes_of(outside, content.nodes) | new_nodes
         found = {**kept, **getattr(result, "roles", {})}
         return Content(leaves, new_nodes, {key: found[key] for key in leaves if key in found})
 
@@ -77,14 +77,13 @@ def _own(leaf: Any, borrowed: set[int]) -> Any:
     return leaf.copy() if isinstance(leaf, list) else leaf
 
 
-def _nodes_of(leaves: Mapping[Key, Any], nodes: dict[Key, torch.Size]) -> dict[Key, torch.Size]:
+def nodes_of(leaves: Mapping[Key, Any], nodes: dict[Key, torch.Size]) -> dict[Key, torch.Size]:
     return {n: size for n, size in nodes.items() if any(is_within(key, n) for key in leaves)}
 
 
 def _check_torchvision(transform: Any, layout: Layout, leaves: Mapping[Key, Any]) -> None:
     """torchvision knows leaves by their types alone, so refuse where that loses a role."""
-    modules = {type(part).__module__.rsplit(".", 1)[-1] for part in _parts(transform)}
-    moves = bool(modules & {"_geometry", "_auto_augment"})
+    moves = moves_pixels(transform)
     for key in layout.spatial:
         leaf, role = leaves[key], layout.roles[key]
         if isinstance(role, roles.Image):
@@ -101,6 +100,15 @@ def _check_torchvision(transform: Any, layout: Layout, leaves: Mapping[Key, Any]
                 f"and would leave it behind or get it wrong. Use ta.{type(transform).__name__}, "
                 "which takes the same arguments."
             )
+
+
+def moves_pixels(function: Any) -> bool | None:
+    """Whether a callable does, or None if that is unknown. Of torchvision's, the module tells."""
+    modules = {type(part).__module__ for part in _parts(function)}
+    if {module.rsplit(".", 1)[-1] for module in modules} & {"_geometry", "_auto_augment"}:
+        return True
+    known = all(module.startswith("torchvision.transforms.v2.") for module in modules)
+    return False if known and not any(hasattr(part, "lambd") for part in _parts(function)) else None
 
 
 def _parts(transform: Any) -> list[Any]:

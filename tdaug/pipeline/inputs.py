@@ -31,10 +31,29 @@ def run(transform: Any, inputs: tuple[Any, ...], seed: Seed | None) -> Any:
     if isinstance(given, TensorDictBase) or is_tensorclass(given):
         if given.batch_size:
             return run_batch(transform, as_tensordict(given), key)
-        result = Job(transform, content_of(given), Dice(key)).run()
-        return assemble(*result, device=given.device)
-    result = Job(transform, loose_content(transform, given), Dice(key)).run()
-    return assemble(*result) if isinstance(given, Mapping) else unpacked(assemble(*result), given)
+        return assemble(*_alone(transform, content_of(given), key), device=given.device)
+    if (batch := gathered(transform, given)) is not given:
+        result = run_batch(transform, batch, key)
+    else:
+        result = assemble(*_alone(transform, loose_content(transform, given), key))
+    return result if isinstance(given, Mapping) else unpacked(result, given)
+
+
+def _alone(transform: Any, content: Content, key: tuple[int | str, ...]) -> Content:
+    job = Job(transform, content, Dice(key))
+    return transform.recorder(job, job.run()) if transform.recorder else job.run()
+
+
+def gathered(transform: Any, given: Any) -> Any:
+    """For a transform that needs a batch, stacked ``images, labels`` as one. Else ``given``."""
+    if not transform.needs_batch or isinstance(given, TensorDictBase) or is_tensorclass(given):
+        return given
+    leaves, nodes, _ = loose_content(transform, given)
+    sizes = {leaf.shape[:1] if isinstance(leaf, Tensor) else None for leaf in leaves.values()}
+    if len(sizes) != 1 or None in sizes or max(leaf.dim() for leaf in leaves.values()) < 4:
+        return given
+    size: Any = sizes.pop()
+    return assemble(leaves, dict.fromkeys(nodes, size), {}, size)
 
 
 def as_tensordict(given: Any) -> TensorDictBase:
@@ -82,6 +101,12 @@ def _array_at(given: Any, key: Any) -> np.ndarray | None:
 
 def unpacked(sample: Sample, given: Any) -> Any:
     """The output in the form of loose arguments."""
+    keys = list(sample.keys())
+    if "plan" in keys or _names(given)[0] not in keys:
+        raise TypeError(
+            f"The result has the keys {keys}, for which loose arguments leave no place. Give the "
+            "transform a dict or a TensorDict, as in transform({'image': image})."
+        )
     if not isinstance(given, tuple | list):
         return sample[_names(given)[0]]
     parts = [_as_given(sample[name], part) for name, part in zip(_names(given), given, strict=True)]

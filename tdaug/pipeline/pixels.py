@@ -104,6 +104,10 @@ class Mover:
         """What ``measure`` gives for moved masks, where moving them has shown it."""
         self._resamples: list[Resample] | None = None
 
+    def fuse_as(self, resamples: list[Resample]) -> None:
+        """Carry out the moves by these resamples."""
+        self._resamples = resamples
+
     def resamples(self) -> list[Resample]:
         if self._resamples is None:
             self._resamples = fuse_moves(self.moves, self.size, self.options.fuse)

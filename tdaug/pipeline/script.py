@@ -112,10 +112,31 @@ class Script:
             run = self._run or self._open(step.effects)
             run.needs.add_in_order(step, step.effects & ~Effect.NORMALISES)
 
-    def call(self, function: Callable[[Any], Any]) -> None:
-        """Add a callable on a whole sample."""
-        self.parts.append(Call(function, self.rng.seed(), self._current()))
+    def call(self, function: Any, kind: type[Call] = Call) -> Any:
+        """Add a callable on a whole sample, or another kind of part, and return that part."""
+        self.parts.append(part := kind(function, self.rng.seed(), self._current()))
         self._run = None
+        return part
+
+    def divert(self) -> Run:
+        """The run that the next steps go to. It is left out of the parts, for the caller to use."""
+        run = self._open()
+        self.parts.pop()
+        return run
+
+    def check_roles(self) -> None:
+        """Have ``roles=`` matched against the keys that the sample has at this point."""
+        self._open()
+
+    def branch(self, label: str) -> "Script":
+        """A script under the same options, with random streams of its own."""
+        self._labels.append(label)
+        key = (*self._dice.key, "branch", label, self._labels.count(label))
+        return Script(self._dice._replace(key=key), self._current())
+
+    @property
+    def dice(self) -> Dice:
+        return self._dice
 
     def split(self) -> None:
         """Have what came before applied before what comes next is drawn."""

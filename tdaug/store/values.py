@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tdaug import formulas
 from tdaug.containers.leaves import is_leaf_type, plain
 from tdaug.store import tensors
 
@@ -26,6 +27,13 @@ _COLLECTIONS: dict[str, Any] = {
     "size": torch.Size,
 }
 _TAGS = {kind: tag for tag, kind in _COLLECTIONS.items()}
+_DTYPES = {str(v).removeprefix("torch."): v for v in vars(torch).values() if type(v) is torch.dtype}
+_FORMULAS = {
+    name: value
+    for name, value in vars(formulas).items()
+    if getattr(value, "__module__", None) == formulas.__name__
+}
+"""The only functions that can be stored: those that a plan's colour steps name."""
 
 
 class Encoder:
@@ -60,6 +68,10 @@ class Encoder:
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OVT":
             tag = "array" if isinstance(value, np.ndarray) else "scalar"
             return {tag: self._add(value.tobytes()), "dtype": value.dtype.str, "shape": value.shape}
+        if kind is torch.dtype:
+            return {"torch": str(value).removeprefix("torch.")}
+        if callable(value) and _FORMULAS.get(getattr(value, "__name__", "")) is value:
+            return {"formula": value.__name__}
         if isinstance(value, PurePath):
             return {"path": value.as_posix()}
         if isinstance(value, enum.Enum):
@@ -104,6 +116,8 @@ def decode(value: Any, data: np.ndarray, types: Mapping[str, Any], lend: bool = 
         return tensor
     if tag in _COLLECTIONS:
         return _COLLECTIONS[tag](decode(content, data, types))
+    if tag in ("torch", "formula"):
+        return (_DTYPES if tag == "torch" else _FORMULAS)[content]
     if tag == "enum":
         return types[content](decode(value["value"], data, types))
     if tag == "namedtuple":

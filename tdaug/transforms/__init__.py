@@ -38,6 +38,7 @@ from tdaug.transforms.guided_crops import (
     ClassBalancedCrop,
     RandomIoUCrop,
 )
+from tdaug.transforms.mixes import CopyPaste, CutMix, MixUp, Mosaic
 from tdaug.transforms.objects import (
     ClampBoundingBoxes,
     ClampKeyPoints,
@@ -49,6 +50,8 @@ from tdaug.transforms.objects import (
 from tdaug.transforms.occlusions import CoarseDropout, RandomErasing, RandomShadow
 from tdaug.transforms.pads import Letterbox, PadIfNeeded, RandomZoomOut
 from tdaug.transforms.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from tdaug.transforms.recipe_steps import RandomSizeCrop, RandomStretch, TopDownCrop
+from tdaug.transforms.regimes import Schedule, Views
 from tdaug.transforms.reshaping import FiveCrop, TenCrop, UniformTemporalSubsample
 from tdaug.transforms.resizes import (
     RandomResize,
@@ -85,7 +88,9 @@ __all__ = [
     "ColorJitter",
     "Compose",
     "ConvertBoundingBoxFormat",
+    "CopyPaste",
     "Crop",
+    "CutMix",
     "ElasticTransform",
     "FiveCrop",
     "GaussianBlur",
@@ -98,6 +103,8 @@ __all__ = [
     "Letterbox",
     "LinearTransformation",
     "MedianBlur",
+    "MixUp",
+    "Mosaic",
     "MotionBlur",
     "Normalize",
     "OpticalDistortion",
@@ -130,13 +137,16 @@ __all__ = [
     "RandomShadow",
     "RandomShift",
     "RandomShortestSize",
+    "RandomSizeCrop",
     "RandomSolarize",
+    "RandomStretch",
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
     "SanitizeBoundingBoxes",
     "SanitizeKeyPoints",
     "ScaleJitter",
+    "Schedule",
     "SetClampingMode",
     "Sharpen",
     "SomeOf",
@@ -145,7 +155,9 @@ __all__ = [
     "ToImage",
     "ToPILImage",
     "ToPureTensor",
+    "TopDownCrop",
     "Transform",
     "TrivialAugmentWide",
     "UniformTemporalSubsample",
+    "Views",
 ]

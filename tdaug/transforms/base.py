@@ -1,6 +1,6 @@
 """The base classes of all transforms."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,9 @@ from tdaug.ops import Op
 from tdaug.pipeline import inputs
 from tdaug.pipeline.canvas import Canvas
 from tdaug.pipeline.explaining import Explanation, explain
+from tdaug.pipeline.mixing.partners import Meeting
 from tdaug.pipeline.options import DEFAULT, Options
+from tdaug.pipeline.plan import Plan, Plans, draw
 from tdaug.pipeline.script import Script
 from tdaug.rng import Rng, Seed
 
@@ -29,6 +31,14 @@ class Transform:
     the first call, and not on the first draw that it matters to."""
     is_built_in = False
     """Whether the class is ours, so that what it draws needs no checks."""
+    needs_batch = False
+    """Whether it holds a mix that takes its partners from the batch."""
+    meeting: tuple[Any, ...] | None = None
+    """If samples have to meet before it, for a mix, the labels that then become one-hot."""
+    recorder: Any = None
+    """What adds the plan to a result, if that is asked for."""
+    apart = False
+    """Whether each element of a dense batch needs a job of its own."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -48,6 +58,27 @@ class Transform:
     def explain(self, sample: Any, seed: Seed = 0) -> Explanation:
         """A table of each leaf's role, the reason and its group, and the passes of one draw."""
         return explain(self, sample, seed)
+
+    def plan(self, *given: Any, seed: Seed | None = None) -> Plan | Plans:
+        """What a call would draw, as a value: ``plan(sample)`` applies it, and it can invert."""
+        return draw(self, given, seed)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Tell every ``Schedule`` inside which epoch begins, in running workers too."""
+        for step in getattr(self, "transforms", ()):
+            if hasattr(step, "set_epoch"):
+                step.set_epoch(epoch)
+
+    def walk(self) -> Iterator["Transform"]:
+        """This transform and all of ours inside it."""
+        yield self
+        for step in getattr(self, "transforms", ()):
+            if isinstance(step, Transform):
+                yield from step.walk()
+
+    def meet(self, script: Script) -> None:
+        if self.meeting is not None:
+            script.call(self.meeting, Meeting).dice = script.dice
 
     def unfold(self, script: Script) -> None:
         """Add to the script the steps that one sample goes through."""
@@ -107,8 +138,15 @@ class Combinator(Transform):
         self._set(
             transforms=steps, effects=effects, options=Options(declared) if declared else DEFAULT
         )
+        for step in ours:
+            names = ("needs_batch", "recorder", "apart")
+            self._set(**{name: getattr(step, name) for name in names if getattr(step, name)})
+            if step.meeting is not None:
+                self._set(meeting=tuple(dict.fromkeys((*(self.meeting or ()), *step.meeting))))
 
     def unfold(self, script: Script) -> None:
+        if self.meeting is not None:
+            self.meet(script)
         script.expect(self)
         unfold_each(self.choose(script.rng), script)
 

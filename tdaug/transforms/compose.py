@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 from tdaug.keys import Key, canonical
+from tdaug.pipeline import plan
 from tdaug.pipeline.explaining import Explanation
 from tdaug.pipeline.options import DEFAULT, SETTINGS, Backend, Options
 from tdaug.pipeline.script import Script
@@ -30,6 +31,7 @@ class Compose(Combinator):
         refit_boxes: Draw upright boxes tight around their masks, as after a rotation.
         backend: ``"cpu"`` for the compiled kernels, ``"torch"``, or ``"auto"``.
         fuse: If False, each operation is a pass of its own.
+        record: Leave the plan of the whole call in the output, under ``"plan"``.
     """
 
     transforms: Sequence[Step]
@@ -42,6 +44,7 @@ class Compose(Combinator):
     refit_boxes: bool = False
     backend: Backend = "auto"
     fuse: bool = True
+    record: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,6 +54,8 @@ class Compose(Combinator):
         check.choice("backend", ("auto", "cpu", "torch"))
         check.flag("fuse")
         check.flag("refit_boxes")
+        if check.flag("record"):
+            self._set(recorder=plan.record, apart=True)
         if self.roles is not None:
             check.store("roles", FrozenDict(checked(self.roles)))
         if self.keys is not None:
@@ -69,7 +74,8 @@ class Compose(Combinator):
             keys = (tuple(self.keys),) if self.keys else ()
             roles = {**self.options.roles, **(self.roles or {})}
             self._set(is_scope=is_scope, options=Options(roles, keys, share_dims, **settings))
-        self._set(cuts=tuple(self._cuts()))
+        # Run in halves, it would record only the second. Run whole, it refuses such a step.
+        self._set(cuts=() if self.recorder else tuple(self._cuts()))
 
     def _cuts(self) -> Iterator[Cut]:
         for i, step in enumerate(self.transforms):

@@ -47,7 +47,7 @@ class ToDtype(Transform):
             check.refuse("dtype", "uint8, uint16 or a float type for images")
         ops: list[Op] = [] if image is None else [Cast(image, check.flag("scale"))]
         if any(dtype for kind, dtype in kinds.items() if kind != "image"):
-            ops.append(CastAnnotations(kinds))
+            ops.append(CastAnnotations(dict(kinds)))
         self._set(_ops=ops, effects=Effect.NONE if image is None else Effect.CONVERTS)
 
     def unfold(self, script: Script) -> None:

@@ -39,6 +39,7 @@ ARGUMENTS = {
     "Lambda": (mirrored_twice,),
     "Letterbox": (20,),
     "LinearTransformation": (torch.eye(3 * 23 * 31).flip(0), torch.zeros(3 * 23 * 31)),
+    "Mosaic": (32,),
     "Normalize": (0.5, 0.25),
     "Pad": (3,),
     "PadIfNeeded": (28,),
@@ -53,13 +54,17 @@ ARGUMENTS = {
     "RandomResizedCrop": (14,),
     "RandomRotation": (30,),
     "RandomShortestSize": ((12, 16, 30),),
+    "RandomSizeCrop": (10, 20),
+    "RandomStretch": (14,),
     "RandomSolarize": (0.5,),
     "Resize": (12,),
     "ScaleJitter": ((30, 30),),
+    "Schedule": (SHRINK, (0, 2)),
     "SetClampingMode": ("hard",),
     "SomeOf": ([FLIP, SHRINK, ta.Pad(1)], 2),
     "TenCrop": (1,),
     "ToDtype": (torch.float32, True),
+    "TopDownCrop": (14,),
     "UniformTemporalSubsample": (2,),
 }
 ABSTRACT = {"Transform"}
@@ -72,8 +77,8 @@ CHANGES_TYPES = {"ToPILImage", "ToPureTensor"}
 CHANGES_DTYPE = {"ToDtype", "ToPILImage"}
 ADDS_A_DIM = {"FiveCrop", "TenCrop"}
 NOT_PRINTABLE = {"LinearTransformation"}
-NOT_PER_SAMPLE = set()
-"""These need partners or make new keys, so their own test modules cover their calls."""
+NOT_PER_SAMPLE = {"CopyPaste", "CutMix", "MixUp", "Mosaic", "TopDownCrop", "Views"}
+"""These need partners or one object, or make new keys, so their own test modules cover their calls."""
 
 NAMES = sorted(
     name
@@ -89,6 +94,8 @@ class Photo(tv.Image):
 
 
 def build(name):
+    if name == "Views":
+        return ta.Views(a=FLIP, b=SHRINK)
     p = inspect.signature(getattr(ta, name)).parameters.get("p")
     always = {"p": 1.0} if p is not None and isinstance(p.default, float) else {}
     return getattr(ta, name)(*ARGUMENTS.get(name, ()), **always)

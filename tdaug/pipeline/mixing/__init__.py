@@ -1,0 +1,1 @@
+"""Makes one sample of several: finds the partners, and merges pixels and objects."""
