@@ -58,8 +58,8 @@ def grey(r: Plane, g: Plane, b: Plane) -> Rgb:
 
 
 def saturation(r: Plane, g: Plane, b: Plane, factor: Plane) -> Rgb:
-    value = luma(r, g, b)
-    return blend(r, factor, value), blend(g, factor, value), blend(b, factor, value)
+    base = luma(r, g, b) * (1 - factor)
+    return level(r, factor, base), level(g, factor, base), level(b, factor, base)
 
 
 def hue(r: Plane, g: Plane, b: Plane, turns: Plane) -> Rgb:
@@ -69,15 +69,16 @@ def hue(r: Plane, g: Plane, b: Plane, turns: Plane) -> Rgb:
     """
     high, low = r.maximum(g).maximum(b), r.minimum(g).minimum(b)
     chroma = high - low
-    angle = (g - b).where(high == r, (b - r + 2 * chroma).where(high == g, r - g + 4 * chroma))
+    green, blue = 2 * chroma, 4 * chroma
+    angle = (g - b).where(high == r, (b - r + green).where(high == g, r - g + blue))
     circle = 6 * chroma
     angle = angle + circle * turns
     angle = (angle + circle).where(angle < 0, (angle - circle).where(angle >= circle, angle))
     peak = high + chroma
     return (
         (abs(angle - 3 * chroma) + (low - chroma)).clamp(low, high),
-        (peak - abs(angle - 2 * chroma)).clamp(low, high),
-        (peak - abs(angle - 4 * chroma)).clamp(low, high),
+        (peak - abs(angle - green)).clamp(low, high),
+        (peak - abs(angle - blue)).clamp(low, high),
     )
 
 
