@@ -124,7 +124,7 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = Fals
             program = Program(channels)
             producer = _loader(held, 1 / WHITE[dtype])
         program.add(rows.apply_formula(step.formula), _spread(args, channels))
-    kind, (height, width) = KINDS[each.dtype], resample.size
+    kind, (height, width) = KINDS[out.dtype], resample.size
     streams = (
         final
         and kind is F32
