@@ -71,7 +71,7 @@ def pad_batch(
         found = {**scene.layout.carried, PIXEL_MASK: roles.Depth()}
         samples.append(assemble({**scene.leaves, PIXEL_MASK: shown}, scene.nodes, found))
     padded = [content_of(sample) for sample in members(pad(restack(samples, batch), seed=0))]
-    marked = {PIXEL_MASK: roles.Mask(per_object=False)}
+    marked: dict[Key, roles.Role] = {PIXEL_MASK: roles.Mask(per_object=False)}
     return restack([assemble(c.leaves, c.nodes, {**c.roles, **marked}) for c in padded], batch)
 
 

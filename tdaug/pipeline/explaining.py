@@ -18,10 +18,12 @@ from tdaug.pipeline.hosting import small_keys
 from tdaug.pipeline.inputs import as_tensordict, loose_content
 from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Layout
+from tdaug.pipeline.mixing.partners import Meeting, Party, Seat, seat_all
 from tdaug.pipeline.pixels import allocate_alone, engine_for, passes_for
 from tdaug.pipeline.scene import Scene
 from tdaug.pipeline.script import Dice
 from tdaug.pipeline.stage import Stage
+from tdaug.pipeline.steps import Detour, indented
 from tdaug.rng import Seed, key_of
 from tdaug.roles import Flow, Mask
 
@@ -48,6 +50,12 @@ def explain(transform: Any, given: Any, seed: Seed) -> Explanation:
     content = job.content
     try:
         for part in job.parts:
+            if isinstance(part, Detour):
+                content = part.apply(content, set())
+                lines += indented(part.steps())
+                if isinstance(part, Meeting) and getattr(given, "batch_size", None):
+                    seat_all(job.parts, Seat(Party([content], [Dice(key)]), 0))  # its own partner
+                continue
             if isinstance(part, Call):
                 lines.append(f"  call {part.function!r}")
                 content = part.apply(content, set(map(id, content.leaves.values())))

@@ -19,7 +19,7 @@ from tdaug.pipeline.calling import moves_pixels
 from tdaug.pipeline.canvas import split
 from tdaug.pipeline.layout import Content, layout_of, role_hint
 from tdaug.pipeline.mixing.parts import Mixed
-from tdaug.pipeline.options import Options
+from tdaug.pipeline.options import DEFAULT, Options
 from tdaug.pipeline.steps import Called, Fused, Step, job_of, settings_of
 from tdaug.pipeline.views import Viewed
 from tdaug.roles import Role
@@ -73,29 +73,26 @@ def _moving(steps: Sequence[Step], ignore_callables: bool) -> list[Fused]:
                     "Use one of our transforms in its place. If it moves none, pass "
                     "ignore_callables=True."
                 )
-        if isinstance(step, Fused) and (moves_ := split(list(step.ops))[0]):
-            if bend := next((move for move in moves_ if not isinstance(move, Warp)), None):
+        if isinstance(step, Fused) and (warps := split(list(step.ops))[0]):
+            if bend := next((move for move in warps if not isinstance(move, Warp)), None):
                 raise ValueError(
                     f"This plan has no inverse, because no matrix describes {bend!r}. Predict "
                     "through a pipeline without distortions."
                 )
-            moving.append(replace(step, ops=tuple(moves_)))
+            moving.append(replace(step, ops=tuple(warps)))
     return moving
 
 
 def _check_scopes(moving: list[Fused], content: Content) -> None:
     scoped = [step.options for step in moving if step.options.keys]
     with untyped():
-        spatial = layout_of(content, _EVERYTHING).spatial if scoped else ()
+        spatial = layout_of(content, DEFAULT).spatial if scoped else ()
     for key in spatial:
         if not any(options.covers(key) for options in scoped):
             raise RoleError(
                 f"The plan moves only {list(scoped[0].keys[-1])} in one of its steps, and {key!r} "
                 "is not among those. Put predictions under the key that they were made from."
             )
-
-
-_EVERYTHING = Options()
 
 
 def _undo(steps: list[Fused], content: Content) -> Content:
@@ -139,7 +136,8 @@ def _inverse(warp: Warp, size: Size) -> Warp:
 
 def _maps(content: Content, size: Size) -> dict[Key, Role]:
     """Roles for the tensors without one that have a value for each pixel: scores, or ids."""
-    layout, maps = layout_of(content, _EVERYTHING), {}
+    layout = layout_of(content, DEFAULT)
+    maps: dict[Key, Role] = {}
     for key in layout.suspects:
         if not isinstance(leaf := content.leaves[key], Tensor):
             continue

@@ -1,7 +1,8 @@
 """Runs several pipelines on one sample, and puts each result under a key of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 from tdaug.containers import untyped
@@ -26,6 +27,8 @@ from tdaug.rng import Rng
 class Viewing(Detour):
     views: dict[str, Sequence[Part]]
     _done: dict[str, list[Any]]
+    made: Mapping[str, tuple[Content, list[Any]]] = MappingProxyType({})
+    """The result and the parts done of each view that has been made with its batch's."""
 
     def apply(self, content: Content, borrowed: set[int]) -> Content:
         with untyped():
@@ -39,8 +42,7 @@ class Viewing(Detour):
             if any(is_within(key, name) for key in leaves):
                 raise RoleError(f"The sample has a key {name!r} already. Rename that view.")
             job = job_of(view, content)
-            result = job.run()
-            self._done[name] = job.done
+            result, self._done[name] = self.made.get(name) or (job.run(), job.done)
             own = {
                 key: leaf
                 for key, leaf in result.leaves.items()
@@ -50,6 +52,7 @@ class Viewing(Detour):
             nodes |= _under(name, nodes_of(own, result.nodes))
             leaves |= _under(name, own)
             roles |= _under(name, {key: role for key, role in result.roles.items() if key in own})
+        self.made = {}
         return Content(leaves, nodes, roles)
 
     def steps(self) -> list[Step]:

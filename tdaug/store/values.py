@@ -70,8 +70,8 @@ class Encoder:
             return {tag: self._add(value.tobytes()), "dtype": value.dtype.str, "shape": value.shape}
         if kind is torch.dtype:
             return {"torch": str(value).removeprefix("torch.")}
-        if callable(value) and _FORMULAS.get(getattr(value, "__name__", "")) is value:
-            return {"formula": value.__name__}
+        if callable(value) and _FORMULAS.get(name := getattr(value, "__name__", "")) is value:
+            return {"formula": name}
         if isinstance(value, PurePath):
             return {"path": value.as_posix()}
         if isinstance(value, enum.Enum):

@@ -70,7 +70,7 @@ def _bell(rng: Rng) -> float:
 
 @dataclass(frozen=True)
 class RandomSizeCrop(Transform):
-    """Crop a window with each side from ``min_size`` to ``max_size``, as far as the image allows."""
+    """Crop a window with each side from ``min_size`` to ``max_size``, where the image allows."""
 
     min_size: int
     max_size: int

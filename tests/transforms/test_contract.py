@@ -78,7 +78,7 @@ CHANGES_DTYPE = {"ToDtype", "ToPILImage"}
 ADDS_A_DIM = {"FiveCrop", "TenCrop"}
 NOT_PRINTABLE = {"LinearTransformation"}
 NOT_PER_SAMPLE = {"CopyPaste", "CutMix", "MixUp", "Mosaic", "TopDownCrop", "Views"}
-"""These need partners or one object, or make new keys, so their own test modules cover their calls."""
+"""These need partners or one object, or make new keys, so their own tests cover their calls."""
 
 NAMES = sorted(
     name

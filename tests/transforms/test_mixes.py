@@ -211,3 +211,25 @@ def test_what_cannot_be_merged_is_refused(aug, extra, message):
 def test_one_sample_needs_a_source():
     with pytest.raises(ta.RoleError, match="source=dataset"):
         ta.Mosaic(32)(shaded(0))
+
+
+def test_a_mix_on_a_batch_is_explained():
+    text = ta.Compose([ta.Resize(8), ta.MixUp(num_classes=4)]).explain(classified())
+    assert "blend" in text and "Refused" not in text
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.float16, torch.float64])
+def test_channels_last_video_of_any_dtype(dtype):
+    frames = (smooth(20, 24) * 200).to(dtype).expand(2, -1, -1, -1)
+    steps = [ta.Mosaic(40), TURN, ta.CutMix(), ta.MixUp()]
+    first = ta.Compose(steps)(ta.collate([{"image": frames}] * 2), seed=0)["image"]
+    aug = ta.Compose(steps, roles={"image": ta.roles.Image("HWC")})
+    last = aug(ta.collate([{"image": frames.movedim(1, -1)}] * 2), seed=0)["image"]
+    assert last.dtype == dtype
+    close(last.movedim(-1, 2), first, 0)
+
+
+def test_images_stay_on_their_device():
+    batch = ta.collate([{"image": torch.empty(3, 16, 16, device="meta")}] * 2)
+    out = ta.Compose([ta.Mosaic(32), TURN, ta.CutMix(), ta.MixUp()])(batch, seed=0)
+    assert out[0]["image"].is_meta and out[0]["image"].shape == (3, 32, 32)

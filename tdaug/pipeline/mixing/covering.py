@@ -99,7 +99,7 @@ def _remainder(box: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, float]:
         return box, 1.0
     if not shown.any():
         return box, 0.0
-    x, y = shown.any(0).nonzero()[0] + left, shown.any(1).nonzero()[0] + top
+    x, y = np.flatnonzero(shown.any(0)) + left, np.flatnonzero(shown.any(1)) + top
     low, high = np.maximum(box[:2], (x[0], y[0])), np.minimum(box[2:], (x[-1] + 1, y[-1] + 1))
     return np.concatenate([low, high]), float(shown.mean())
 

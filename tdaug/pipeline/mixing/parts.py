@@ -110,14 +110,13 @@ class Mixing(Seated):
 
     def _runs_source_transform(self) -> bool:
         """Not if it holds this mix: the steps before the mix are then the partner's transform."""
-        transform = self.source.transform if is_ours(self.source) else None
+        transform: Any = self.source.transform if is_ours(self.source) else None
         inside = list(transform.walk()) if hasattr(transform, "walk") else []
         if transform is None or any(getattr(s, "source", None) is self.source for s in inside):
             return False
         runs = (getattr(part, "after", part) for part in self.before)
-        if any(isinstance(run, Run) and run.needs.effects & Effect.NORMALISES for run in runs) and any(
-            (step.effects or 0) & Effect.NORMALISES for step in inside
-        ):  # fmt: skip
+        here = any(isinstance(r, Run) and r.needs.effects & Effect.NORMALISES for r in runs)
+        if here and any((step.effects or 0) & Effect.NORMALISES for step in inside):
             raise RoleError(
                 f"A partner of {type(self.function).__name__} would be normalised twice: by the "
                 "source's transform, and by the steps before the mix. Use a source without one."
@@ -187,7 +186,7 @@ class Mixed(Step):
     def part(self, source: Any = None) -> Mixing:
         part = _Remixing(self, 0, self.options)  # type: ignore[arg-type]
         part.source, part.given_source = self.source if source is None else source, source
-        part.after = self.after and self.after.part()
+        part.after = self.after.part() if self.after else None
         return part
 
     def culprit(self, effect: int) -> str:
