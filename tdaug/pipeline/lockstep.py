@@ -16,7 +16,9 @@ from tdaug.pipeline.layout import Content
 from tdaug.pipeline.pixels import suits_kernels
 from tdaug.pipeline.rounds import Turn, applied, element
 from tdaug.pipeline.script import Run
+from tdaug.pipeline.steps import job_of
 from tdaug.pipeline.undecoded import Undecoded
+from tdaug.pipeline.views import Viewing
 
 _PLACES = Effect.MOVES | Effect.SELECTS | Effect.EDITS
 
@@ -44,6 +46,7 @@ def run(jobs: Sequence[Job]) -> list[Content]:
         calls = {i: part for i, part in parts.items() if isinstance(part, Call)}
         with untyped():
             visitors.send_back({i: contents[i].leaves for i in calls})
+        _make_views([(call, contents[i]) for i, call in calls.items() if isinstance(call, Viewing)])
         for i, call in calls.items():
             with element(i):
                 contents[i] = jobs[i].called(call, contents[i])
@@ -53,6 +56,17 @@ def run(jobs: Sequence[Job]) -> list[Content]:
     with untyped():
         visitors.send_back({i: content.leaves for i, content in enumerate(contents)})
     return contents
+
+
+def _make_views(viewings: list[tuple[Viewing, Content]]) -> None:
+    """Run each view for all samples, before ``Views`` would do so for one at a time."""
+    for name in dict.fromkeys(name for viewing, _ in viewings for name in viewing.views):
+        having = [(viewing, content) for viewing, content in viewings if name in viewing.views]
+        jobs = [job_of(viewing.views[name], content) for viewing, content in having]
+        if any(type(leaf) is Undecoded for job in jobs for leaf in job.content.leaves.values()):
+            return
+        for (viewing, _), job, result in zip(having, jobs, run(jobs), strict=True):
+            viewing.made = {**viewing.made, name: (result, job.done)}
 
 
 def _advance(

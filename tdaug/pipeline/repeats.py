@@ -55,6 +55,12 @@ class _WatchedRng:
 class _WatchedDice(Dice):
     heard: Heard
     streams = 0
+    has_branched = False
+    """Some numbers came from other dice, unheard, so the draw must not be looked up."""
+
+    def _replace(self, **changes: Any) -> Any:  # type: ignore[override]
+        self.has_branched = True
+        return Dice(*self)._replace(**changes)
 
     def rng(self, *source: Any) -> Any:  # type: ignore[override]
         self.streams += 1
@@ -100,6 +106,8 @@ class Repeats(Generic[T]):
         watched.heard = []
         self._heard.append(watched.heard)
         result, fork, key = self._draw(watched), self._root, None
+        if watched.has_branched:
+            return result
         for question, answer in watched.heard:
             fork, key = fork.onward.setdefault(key, _Fork(question, {})), _key(answer)
         fork.onward[key] = result

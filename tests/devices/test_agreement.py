@@ -115,6 +115,28 @@ def test_every_role_on_a_device(name, ragged, device):
     agree(batch, torch.stack(samples), device, level=0)
 
 
+@pytest.mark.parametrize(
+    ("mix", "keys"),
+    [
+        (ta.MixUp(num_classes=3), ["label"]),
+        (ta.CutMix(num_classes=3), ["label"]),
+        (ta.CopyPaste(), ["boxes", "labels", "masks"]),
+        (ta.Mosaic(24), ["boxes", "labels", "masks"]),
+    ],
+)
+def test_mixes_on_a_device(mix, keys, device):
+    samples = [annotated(i).set("label", torch.tensor(i % 3)) for i in range(4)]
+    samples = [sample.select("image", *keys) for sample in samples]
+    aug = ta.Compose([ta.RandomCrop(20), mix, ta.RandomHorizontalFlip()])
+    agree(aug(batch_on(device, samples), seed=1), aug(torch.stack(samples), seed=1), device)
+
+
+def test_a_top_down_crop_on_a_device(device):
+    samples, aug = [annotated(3), annotated(8)], ta.TopDownCrop(16, degrees=40)
+    got, want = aug(batch_on(device, samples), seed=1), aug(torch.stack(samples), seed=1)
+    agree(got, want, device, ties=TIES)
+
+
 def test_an_object_goes_when_nothing_is_left_of_its_mask(device):
     sample = annotated(1)
     sample["boxes"][:] = torch.tensor([0, 0, 30, 26])

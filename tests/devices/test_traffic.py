@@ -73,6 +73,12 @@ def test_filters_do_not_wait_for_the_device(aug, pretend):
     assert (seen["down"], seen["wait"]) == (0, 0) and seen["launch"]
 
 
+def test_each_view_is_made_for_the_whole_batch(pretend):
+    aug, batch = ta.Views(one=ta.Compose(CLASSIFY), two=ta.Compose(DETECT)), images(9)
+    assert traffic(pretend, [aug], moved(batch, "meta"))["up"] == 2
+    agree(aug(moved(batch, "meta"), seed=0), aug(batch, seed=0), "meta")
+
+
 def test_a_batch_without_any_object(device):
     out = ta.Compose(DETECT)(batch_on(device, [annotated(0), annotated(5)]))
     assert [tuple(masks.shape) for masks in out["masks"]] == [(0, 24, 24)] * 2
