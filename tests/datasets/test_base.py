@@ -53,8 +53,13 @@ def test_a_second_pass_without_an_epoch_is_an_error(workers, length):
     loader = DataLoader(dataset, 2, num_workers=workers, collate_fn=torch.stack)
     assert_same(dataset[0], dataset[0])
     list(loader)
-    with pytest.raises(RuntimeError, match="set_epoch"):
-        list(loader)
+    batches, errors = iter(loader), []
+    for _ in range(len(loader) + 1):  # to the end, so that the workers stop
+        try:
+            next(batches, None)
+        except RuntimeError as error:
+            errors.append(str(error))
+    assert errors and "set_epoch" in errors[0]
     dataset.set_epoch(0)
     assert_same(list(dataset), list(dataset))
 

@@ -27,12 +27,11 @@ def first_image(context=None, seed=None):
     return next(iter(DataLoader(dataset, collate_fn=torch.stack, **workers)))["image"].tolist()
 
 
-def rank_main(rank, folder):
+def rank_main(rank, folder, context):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
-    found = {context: first_image(context) for context in (None, "fork", "spawn")}
-    found["seeded"] = first_image(seed=3)
+    found = {"here": first_image(), "worker": first_image(context), "seeded": first_image(seed=3)}
     train = runpy.run_path(str(EXAMPLE))["train"]
     for name, epochs, checkpoint, workers in (
         ("unbroken", 2, "a.pt", 0),
@@ -45,16 +44,16 @@ def rank_main(rank, folder):
     dist.destroy_process_group()
 
 
-@pytest.fixture(scope="module")
-def ranks(tmp_path_factory):
+@pytest.fixture(scope="module", params=["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+def ranks(tmp_path_factory, request):
     folder = tmp_path_factory.mktemp("ranks")
-    torch.multiprocessing.spawn(rank_main, (folder,), nprocs=2)
+    torch.multiprocessing.spawn(rank_main, (folder, request.param), nprocs=2)
     return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
 
 
-@pytest.mark.parametrize("context", [None, "fork", "spawn"])
-def test_ranks_draw_differently_after_the_same_manual_seed(ranks, context):
-    assert ranks[0][context] != ranks[1][context]
+@pytest.mark.parametrize("place", ["here", "worker"])
+def test_ranks_draw_differently_after_the_same_manual_seed(ranks, place):
+    assert ranks[0][place] != ranks[1][place]
 
 
 def test_a_seeded_sample_is_the_same_on_every_rank(ranks):
