@@ -233,3 +233,11 @@ def test_images_stay_on_their_device():
     batch = ta.collate([{"image": torch.empty(3, 16, 16, device="meta")}] * 2)
     out = ta.Compose([ta.Mosaic(32), TURN, ta.CutMix(), ta.MixUp()])(batch, seed=0)
     assert out[0]["image"].is_meta and out[0]["image"].shape == (3, 32, 32)
+
+
+def test_map_refuses_to_mix_each_sample_with_itself():
+    batch, mix = ta.collate(classified()), ta.MixUp(num_classes=4)
+    assert batch.map(mix, num_workers=0)["label"].shape == (4, 4)
+    for options in ({"generator": torch.Generator()}, {"chunksize": 1}):
+        with pytest.raises(ValueError, match="source=dataset"):
+            batch.map(mix, num_workers=0, **options)
