@@ -89,11 +89,6 @@ class MapCall:
             self.size = -(-len(self.rows) // (num_chunks or self.count or 1)) or 1
         else:
             self.size = chunksize or 1
-        if getattr(fn, "needs_batch", False) and (generator is not None or self.size == 1):
-            raise ValueError(
-                "A mix takes its partners from its chunk, and here each chunk would be one sample. "
-                "Give the mix source=dataset, or map larger chunks without a generator."
-            )
         forked = processes.pool is None and processes.method == "fork"
         self.job = Job(
             fn,

@@ -235,9 +235,9 @@ def test_images_stay_on_their_device():
     assert out[0]["image"].is_meta and out[0]["image"].shape == (3, 32, 32)
 
 
-def test_map_refuses_to_mix_each_sample_with_itself():
-    batch, mix = ta.collate(classified()), ta.MixUp(num_classes=4)
-    assert batch.map(mix, num_workers=0)["label"].shape == (4, 4)
-    for options in ({"generator": torch.Generator()}, {"chunksize": 1}):
-        with pytest.raises(ValueError, match="source=dataset"):
-            batch.map(mix, num_workers=0, **options)
+def test_map_needs_a_source():
+    batch = ta.collate(classified())
+    with pytest.raises(ta.RoleError, match="source=dataset"):
+        batch.map(ta.MixUp(num_classes=4), num_workers=0)
+    out = batch.map(ta.MixUp(num_classes=4, source=list(batch)), num_workers=0)
+    close(out["label"] @ torch.arange(4.0), out["image"].mean((1, 2, 3)))
