@@ -37,6 +37,8 @@ class Dice(NamedTuple):
                     )
                 shared |= {dim % dims} if isinstance(dim, int) else set()
             index = tuple(i for dim, i in enumerate(index) if dim not in shared)
+        while index and not index[0]:  # so a batch of one draws as its sample does
+            index = index[1:]
         return Rng((*self.key, *index, *label))
 
 

@@ -59,16 +59,7 @@ def test_one_generator_gives_one_result(fn, pool):
 
 
 @pytest.mark.parametrize("shape", [(6,), (2, 3)])
-@pytest.mark.parametrize(
-    "fn",
-    [
-        AUG,
-        pytest.param(
-            lambda td: AUG(td),
-            marks=pytest.mark.xfail(strict=True, reason="a batch of one draws unlike its sample"),
-        ),
-    ],
-)
+@pytest.mark.parametrize("fn", [AUG, lambda td: AUG(td)])
 def test_single_samples_give_that_result_too(fn, shape):
     source = copies(6).view(shape)
     want = source.map(fn, num_workers=0, generator=seeded())
