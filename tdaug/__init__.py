@@ -1,5 +1,9 @@
 """TensorDict-native image augmentation."""
 
+# So that `import tdaug as v2` finds them.
+from torchvision.transforms import AutoAugmentPolicy as AutoAugmentPolicy
+from torchvision.transforms import InterpolationMode as InterpolationMode
+
 from tdaug import adapters, datasets, ops, presets, roles, transforms
 from tdaug.adapters import pad_batch
 from tdaug.config import from_config, register, to_config

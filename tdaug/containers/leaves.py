@@ -67,7 +67,8 @@ def converted(value: Any) -> Any:
         if not (value.flags.writeable and value.dtype.isnative and min((0, *value.strides)) == 0):
             value = np.array(value, dtype=value.dtype.newbyteorder("="), order="C")
         return torch.from_numpy(value)
-    if isinstance(value, list | tuple) and value and isinstance(value[0], str):
+    first = value[0] if isinstance(value, list | tuple) and value else None
+    if isinstance(first, str) or hasattr(first, "canvas_size"):  # a stack would lose its meaning
         return list(value)
     if isinstance(value, int | float | np.number | np.bool_ | list | tuple):
         stored = TensorDict({"value": value}).get("value")

@@ -12,8 +12,11 @@ from tdaug import roles
 from tdaug.containers import assemble, flatten, plain, retype, untyped
 from tdaug.errors import RoleError
 from tdaug.keys import Key, is_within
+from tdaug.ops import Effect
+from tdaug.pipeline.checks import Needs
 from tdaug.pipeline.layout import Content, Layout, layout_of
 from tdaug.pipeline.options import Options
+from tdaug.pipeline.scene import Scene
 
 _TYPES: dict[type, Any] = {
     roles.Image: tv_tensors.Image | tv_tensors.Video,
@@ -31,6 +34,9 @@ class Call:
     seed: int
     options: Options
 
+    def culprit(self, effect: int) -> str:
+        return f"torchvision's {type(self.function).__name__}"
+
     def apply(self, content: Content, borrowed: set[int]) -> Content:
         """``borrowed`` are the ids of the caller's own tensors, which must not be changed."""
         with untyped():
@@ -38,7 +44,13 @@ class Call:
             given = {key: _own(content.leaves[key], borrowed) for key in layout.scope}
         bare = []
         if type(self.function).__module__.startswith("torchvision."):
-            _check_torchvision(self.function, layout, given)
+            moves = moves_pixels(self.function)
+            _check_torchvision(self.function, moves, layout, given)
+            if moves:
+                needs = Needs()
+                needs.add(self, Effect.MOVES)
+                with untyped():
+                    Scene(content, self.options).check(needs)
             bare = [key for key in layout.images if type(given[key]) is Tensor]
             given.update({key: given[key].as_subclass(tv_tensors.Image) for key in bare})
         nodes = content.nodes if not self.options.keys else nodes_of(given, content.nodes)
@@ -81,9 +93,10 @@ def nodes_of(leaves: Mapping[Key, Any], nodes: dict[Key, torch.Size]) -> dict[Ke
     return {n: size for n, size in nodes.items() if any(is_within(key, n) for key in leaves)}
 
 
-def _check_torchvision(transform: Any, layout: Layout, leaves: Mapping[Key, Any]) -> None:
+def _check_torchvision(
+    transform: Any, moves: bool | None, layout: Layout, leaves: Mapping[Key, Any]
+) -> None:
     """torchvision knows leaves by their types alone, so refuse where that loses a role."""
-    moves = moves_pixels(transform)
     for key in layout.spatial:
         leaf, role = leaves[key], layout.roles[key]
         if isinstance(role, roles.Image):

@@ -92,8 +92,7 @@ def check_structure(
             _check_siblings(group, layout, leaves, needs)
     if placed:
         for key in (key for key in layout.suspects if isinstance(leaves[key], torch.Tensor)):
-            if "box" in (name := name_of(key).lower()) or "keypoint" in name:
-                role = "Boxes(format='XYXY')" if "box" in name else "Keypoints()"
+            if role := suggested_role(key):
                 raise undeclared(key, "is named like an annotation", role, needs)
     if moves:
         for group in layout.groups:
@@ -104,6 +103,14 @@ def check_structure(
                     f"keys= leaves out {left[0]!r}, but takes in other parts of the same objects. "
                     "List them all, or none."
                 )
+
+
+def suggested_role(key: Key) -> str | None:
+    """The role to declare for a key that is named like an annotation."""
+    name = name_of(key).lower()
+    if "box" in name:
+        return "Boxes(format='XYXY')"
+    return "Keypoints()" if "keypoint" in name else None
 
 
 def undeclared(key: Key, reason: str, role: str, needs: Needs) -> RoleError:

@@ -1,5 +1,6 @@
 """One sample at the boundary of a run of steps: resolved, checked and measured."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import PIL.Image
@@ -16,9 +17,16 @@ from tdaug.images import to_image, to_mask
 from tdaug.keys import Key
 from tdaug.ops import Effect
 from tdaug.ops.colour import WHITE
-from tdaug.pipeline.checks import Needs, after_normalize, check_structure, undeclared
-from tdaug.pipeline.layout import Content, Group, layout_of, role_hint
+from tdaug.pipeline.checks import (
+    Needs,
+    after_normalize,
+    check_structure,
+    suggested_role,
+    undeclared,
+)
+from tdaug.pipeline.layout import SPATIAL, Content, Group, layout_of, role_hint
 from tdaug.pipeline.options import Options
+from tdaug.resolve import find_roles
 
 _BOXES_ARE_ROWS = (
     "One box is boxes[None]. For boxes that differ by frame, stack a sample for each frame and "
@@ -81,7 +89,7 @@ class Scene:
         first = leaf[0] if isinstance(leaf, list | tuple) and leaf else leaf
         shape = tuple(getattr(first, "shape", ()))
         fits = self.size in (shape[-2:], shape[-3:-1])
-        if first is not leaf and (fits or isinstance(first, tv_tensors.TVTensor | PIL.Image.Image)):
+        if first is not leaf and (fits or _is_placed(first) or (shape and suggested_role(key))):
             raise RoleError(
                 f"{key!r} is a list of things on the canvas, and {needs.who(Effect.MOVES)} would "
                 "leave them behind. Stack them into one tensor, give each a key of its own, or "
@@ -185,6 +193,14 @@ class Scene:
                     "objects. Give other objects a nested node of their own, and declare what is "
                     f"not per-object: {role_hint(key, 'Keep()')}."
                 )
+
+
+def _is_placed(item: Any) -> bool:
+    """Whether an item of a list lies on the canvas, or holds something that does."""
+    if not isinstance(item, Mapping):
+        return isinstance(item, tv_tensors.TVTensor | PIL.Image.Image)
+    found = find_roles({str(name): value for name, value in item.items()}, (), {}, {})
+    return any(isinstance(each.role, SPATIAL) for each in found.values())
 
 
 def _check_normalized(key: Key, boxes: Tensor) -> None:

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from tensordict import TensorDict
+from torchvision.transforms import v2
 
 import tdaug as ta
 from tests.samples import boxes, noise, painted, scene
@@ -74,6 +75,37 @@ def declaring(step, key, role):
             "'tracks' is a list of things on the canvas",
         ),
         (
+            FLIP,
+            {"video": noise(2, 3, 8, 8), "tracks": [boxes(TWO, (8, 8)), boxes(TWO, (8, 8))]},
+            "'tracks' is a list of things on the canvas",
+        ),
+        (
+            FLIP,
+            (noise(3, 8, 8), [{"bbox": [0, 0, 2, 2], "category_id": 1}]),
+            "'target' is a list of things on the canvas",
+        ),
+        (
+            ta.Compose([v2.RandomHorizontalFlip(1)]),
+            {"image": noise(3, 8, 8), "normals": noise(3, 8, 8)},
+            "'normals' has the image's height and width, and torchvision's RandomHorizontalFlip",
+        ),
+        (
+            FLIP,
+            {"video": noise(2, 3, 8, 8), "gt_boxes": [torch.ones(2, 4), torch.ones(1, 4)]},
+            "'gt_boxes' is a list of things on the canvas",
+        ),
+        (ta.Compose([v2.Resize(4)]), noise(8, 8, 3), "looks channels-last"),
+        (
+            ta.Compose([v2.Resize(4)]),
+            {"image": noise(3, 4, 4), "boxes": boxes(TWO, (8, 8))},
+            "'boxes' has canvas_size",
+        ),
+        (
+            ta.Compose([v2.Resize(4)]),
+            {"image": noise(3, 8, 8), "gt_boxes": torch.ones(1, 4)},
+            "'gt_boxes' is named like an annotation",
+        ),
+        (
             declaring(FLIP, "boxes", ta.roles.Boxes(None, True)),
             scene((8, 8), TWO),
             "look like pixels",
@@ -105,3 +137,10 @@ def declaring(step, key, role):
 def test_refused(aug, sample, message):
     with pytest.raises(ta.RoleError, match=message):
         aug(sample)
+
+
+def test_torchvision_moves_the_image_past_what_is_not_on_the_canvas():
+    sample = {"image": noise(3, 8, 8), "state": torch.ones(4), "notes": [{"by": "hand", 1: 2}]}
+    out = ta.Compose([v2.RandomHorizontalFlip(1)])(sample)
+    assert torch.equal(out["image"], sample["image"].flip(-1))
+    assert out["notes"] == sample["notes"]

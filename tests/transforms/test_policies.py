@@ -3,9 +3,10 @@
 import pytest
 import torch
 from torchvision import tv_tensors as tv
-from torchvision.transforms import AutoAugmentPolicy, InterpolationMode, v2
+from torchvision.transforms import v2
 
 import tdaug as ta
+from tdaug import AutoAugmentPolicy, InterpolationMode
 from tdaug.ops.paints import Blend
 from tests.samples import boxes, close, noise, reference, smooth
 from tests.transforms.test_parity import same_distribution
