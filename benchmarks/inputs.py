@@ -58,8 +58,10 @@ def per_value(pixels: torch.Tensor) -> list[str]:
 
 def forms() -> None:
     rows = [
-        [f"{channels} x {str(dtype)[6:]}, {'planar' if planar else 'interleaved'}"]
-        + per_value(image(600, channels, dtype, planar))
+        [
+            f"{channels} x {str(dtype)[6:]}, {'planar' if planar else 'interleaved'}",
+            *per_value(image(600, channels, dtype, planar)),
+        ]
         for channels, dtype, planar in product((1, 3, 9), DTYPES, (True, False))
         if planar or channels > 1
     ]
@@ -130,7 +132,8 @@ def fixed_cost() -> None:
             "pad, crop, flip, normalise",
             [ta.RandomCrop(32, padding=4), ta.RandomHorizontalFlip(), *TAIL],
             lambda lib: [
-                lib.PadIfNeeded(40, 40), lib.RandomCrop(32, 32), lib.HorizontalFlip(), lib.Normalize()
+                lib.PadIfNeeded(40, 40), lib.RandomCrop(32, 32), lib.HorizontalFlip(),
+                lib.Normalize(),
             ],
         ),
     ):  # fmt: skip
@@ -154,11 +157,11 @@ begun = time.perf_counter()
 import tdaug as ta
 imported = time.perf_counter()
 sample = ta.datasets.Shapes(1, masks=True)[0]
+ready = time.perf_counter()
 aug = ta.Compose([
     ta.RandomResizedCrop(512), ta.RandomAffine(15), ta.ColorJitter(0.4, 0.4, 0.4, 0.1),
     ta.ToDtype(torch.float32, scale=True), ta.Normalize(0.5, 0.25),
 ])
-ready = time.perf_counter()
 aug(sample, seed=0)
 print(f"{imported - begun:.2f} {time.perf_counter() - ready:.2f}")
 """
@@ -171,7 +174,11 @@ def start_up() -> None:
             [name, *subprocess.check_output(command, text=True).split()]
             for name in ("first ever", "later", "later")
         ]
-    table("Seconds to start", ["process", "`import tdaug`", "first call"], rows)
+    table(
+        "Seconds to start",
+        ["process", "`import tdaug`", "building and first call"],
+        rows,
+    )
 
 
 def main() -> None:

@@ -1,8 +1,12 @@
+import gc
+
 import numpy as np
 import pytest
 import torch
 
+import tdaug as ta
 from tdaug import memory
+from tests.samples import painted, scene
 
 SHAPE = (3, 200, 200)
 
@@ -25,3 +29,19 @@ def test_idle_memory_is_bounded(monkeypatch):
     tensors = [memory.empty((side, 1000), torch.uint8) for side in range(100, 600, 5)]
     del tensors
     assert 0 < sum(room * len(blocks) for room, blocks in memory._idle.items()) <= 1 << 23
+
+
+def test_a_result_is_freed_without_the_cycle_collector():
+    rows = [[10, 10, 90, 90]]
+    sample = scene((100, 100), rows, masks=painted((100, 100), rows), meta={"name": "a"})
+    aug = ta.Compose([ta.RandomResizedCrop(300), ta.RandomAffine(10), ta.ColorJitter(0.4, 0.4)])
+    batch = ta.collate([sample] * 2)
+    aug(sample, seed=0), aug(batch, seed=0)
+    gc.collect()
+    gc.disable()
+    try:
+        lent = len(memory._lent)
+        aug(sample, seed=0), aug(batch, seed=0)["image"]
+        assert len(memory._lent) == lent
+    finally:
+        gc.enable()

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tdaug import memory
 from tdaug.containers.leaves import LAYOUT_FIELDS, is_array, is_leaf_type, plain, retype
 from tdaug.containers.upstream import untyped, view_base
 from tdaug.keys import Key
@@ -81,7 +82,10 @@ def view_of(column: Sequence[Tensor], shape: Sequence[int]) -> Tensor | None:
 def stacked(column: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
     """Uniform leaves copied into one tensor with batch dims ``shape``."""
     with untyped():
-        return torch.stack(list(column)).view((*shape, *column[0].shape))
+        first, out = plain(column[0]), None
+        if all(leaf.is_cpu and is_array(leaf) and not leaf.requires_grad for leaf in column):
+            out = memory.empty((len(column), *first.shape), first.dtype)
+        return torch.stack(list(column), out=out).view((*shape, *first.shape))
 
 
 def split(whole: Tensor, dims: int) -> Sequence[Tensor]:

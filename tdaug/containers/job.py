@@ -67,7 +67,7 @@ class Job:
             )
             return [b"", *transport.dumps(self.results(chunks, rows), chunks)]
         except (Exception, SystemExit) as error:
-            return [_pickled(error)]
+            return [pickled_error(error)]
 
     def results(self, chunks: Sequence[Chunk], rows: Any) -> list[Any]:
         with seeding.restored():
@@ -182,7 +182,7 @@ def _located(error: Exception, where: str) -> Exception:
     return error
 
 
-def _pickled(error: BaseException) -> bytes:
+def pickled_error(error: BaseException) -> bytes:
     trace = "".join(traceback.format_exception(error))
     summary = "".join(traceback.format_exception_only(error)).strip()
     try:

@@ -99,29 +99,32 @@ def assemble(
     top: dict[str, Any] = {}
     sample = new_node(Sample, top, size, dims, device)
     sample._roles = roles or NO_ROLES
-    made: dict[tuple[str, ...], Sample] = {(): sample}
-
-    def node_at(path: tuple[str, ...]) -> Sample:
-        if path not in made:
-            parent = node_at(path[:-1])
-            own = torch.Size(nodes.get(path if len(path) > 1 else path[0], parent.batch_size))
-            own_dims = dims and dims + [None] * (len(own) - len(dims))
-            made[path] = entries(parent)[path[-1]] = new_node(Sample, {}, own, own_dims, device)
-        return made[path]
-
     for key, value in leaves.items():
         if type(key) is str:
             top[key] = value if isinstance(value, Tensor) else wrapped(value, size, device)
             continue
-        node = node_at(key[:-1])  # type: ignore[arg-type]
+        node = _node_at(sample, key[:-1], nodes, dims)  # type: ignore[arg-type]
         if not isinstance(value, Tensor):
             value = wrapped(value, node.batch_size, device)
         entries(node)[key[-1]] = value
         if key in roles:
             node._roles = {**node._roles, key[-1]: roles[key]}
     for key in nodes:
-        node_at(parts(key))
+        _node_at(sample, parts(key), nodes, dims)
     return sample
+
+
+def _node_at(
+    node: Sample, path: tuple[str, ...], nodes: Mapping[Key, torch.Size], dims: list[Any] | None
+) -> Sample:
+    """The node at ``path``, which is made if it is not there yet."""
+    for depth, name in enumerate(path, 1):
+        if name not in (children := entries(node)):
+            size = torch.Size(nodes.get(path[:depth] if depth > 1 else name, node.batch_size))
+            names = dims and dims + [None] * (len(size) - len(dims))
+            children[name] = new_node(Sample, {}, size, names, node.device)
+        node = children[name]
+    return node
 
 
 def outline(sample: Sample) -> tuple[dict[Key, Any], dict[Key, torch.Size]]:

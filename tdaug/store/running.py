@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from tdaug.containers import workers
-from tdaug.containers.job import _pickled, unpacked
+from tdaug.containers.job import pickled_error, unpacked
 from tdaug.store.job import Job
 from tdaug.store.shards import Shard
 
@@ -103,7 +103,7 @@ class _Writer:
             job = self._job = pickle.loads(self._job) if isinstance(self._job, bytes) else self._job
             return [b"", pickle.dumps(pickle.loads(message[0]).finish(job))]
         except Exception as error:
-            return [_pickled(error)]
+            return [pickled_error(error)]
 
 
 def _exit_with_parent() -> None:

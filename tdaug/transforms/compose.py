@@ -10,6 +10,7 @@ from tdaug.keys import Key, canonical
 from tdaug.pipeline import plan
 from tdaug.pipeline.explaining import Explanation
 from tdaug.pipeline.options import DEFAULT, SETTINGS, Backend, Options
+from tdaug.pipeline.pixels import cpu_engine
 from tdaug.pipeline.script import Script
 from tdaug.rng import Rng, Seed
 from tdaug.roles import Role, checked
@@ -51,7 +52,8 @@ class Compose(Combinator):
         check = Arguments(self)
         check.number("min_size", 0)
         check.probability("min_visibility")
-        check.choice("backend", ("auto", "cpu", "torch"))
+        if check.choice("backend", ("auto", "cpu", "torch")) != "torch":
+            cpu_engine()  # or each forked worker of each epoch would spend half a second on it
         check.flag("fuse")
         check.flag("refit_boxes")
         if check.flag("record"):
