@@ -1,10 +1,12 @@
 """Looks for cliffs across sizes, channels, layouts, dtypes, objects and interfaces."""
 
+import ctypes
 import subprocess
 import sys
 import tempfile
 import time
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import recipes
@@ -15,6 +17,7 @@ from torch.utils.data import DataLoader
 from torchvision import tv_tensors
 
 import tdaug as ta
+from tdaug import memory
 
 TAIL = [ta.ToDtype(torch.float32, scale=True), ta.Normalize(0.5, 0.25)]
 STEPS = {
@@ -68,9 +71,27 @@ def forms() -> None:
     table("Nanoseconds an input value, at 600 px", ["input", *STEPS], rows)
 
 
+def peak_megabytes(function, argument) -> str:
+    """How far one call raises the resident memory, with none kept from before. Linux only."""
+
+    def status(field: str) -> int:
+        return int(Path("/proc/self/status").read_text().split(field)[1].split()[0])
+
+    memory._idle.clear()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before, result = status("VmRSS:"), function(argument)
+    peak = status("VmHWM:")
+    del result
+    return f"{(peak - before) / 1024:.1f}"
+
+
 def sizes() -> None:
-    rows = [[f"{side} px", *per_value(image(side))] for side in (32, 126, 400, 1265, 4000)]
-    table("Nanoseconds an input value, RGB bytes", ["side", *STEPS], rows)
+    rows = []
+    for side in (32, 126, 400, 1265, 4000):
+        pixels, colour = image(side), ta.Compose(STEPS["colour"](side))
+        rows.append([f"{side} px", *per_value(pixels), peak_megabytes(colour, pixels)])
+    table("Nanoseconds an input value, RGB bytes", ["side", *STEPS, "peak MB, colour"], rows)
 
 
 def objects() -> None:
@@ -85,8 +106,11 @@ def objects() -> None:
         sample = TensorDict(image=image(480), boxes=boxes, labels=torch.arange(count), masks=masks)
         both = [sample.exclude("masks"), sample]
         cells = [seconds(lambda s: [aug(s, seed=i) for i in range(8)], s) / 8 for s in both]
-        rows.append([str(count), *(f"{cell * 1e6:,.0f}" for cell in cells)])
-    table("Microseconds for `detect` at 480 px", ["objects", "boxes", "boxes and masks"], rows)
+        peak = peak_megabytes(lambda s: aug(s, seed=0), sample)
+        rows.append([str(count), *(f"{cell * 1e6:,.0f}" for cell in cells), peak])
+    table(
+        "Microseconds for `detect` at 480 px", ["objects", "boxes", "with masks", "peak MB"], rows
+    )
 
 
 class Transformed(torch.utils.data.Dataset):
