@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any
 
@@ -13,6 +14,8 @@ from tdaug.containers.by_key import ByKey
 from tdaug.containers.sample import Sample, copied, is_key
 from tdaug.keys import Key, parts
 from tdaug.roles import Role
+
+Place = tuple[int, ...]
 
 
 class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
@@ -33,6 +36,8 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
     """The keys that a view has had this batch stack. Once is enough, and keeps slicing linear."""
     _bases: tuple[tuple[weakref.ref["Batch"], tuple[str, ...]], ...] = ()
     """The batches of which this one is a view, nearest first, and which node of each it shows."""
+    _seen: Mapping[int, Place] = MappingProxyType({})
+    """Where samples last were, by id. It keeps a loop of assignments through a view linear."""
 
     def __init__(self, *samples: Any, stack_dim: int = 0, **options: Any) -> None:
         from tdaug.containers.joining import adopted, joined
@@ -151,11 +156,13 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
             return
         from tdaug.containers.joining import adopted, members, stack
 
-        if self.is_locked:
+        bases = [(base, node) for ref, node in self._bases if (base := ref()) is not None]
+        if self.is_locked or any(base.is_locked for base, _ in bases):
             raise RuntimeError("This batch is locked. Call unlock_() before replacing samples.")
         value = stack(value) if isinstance(value, list | tuple) else adopted(value)
         if type(index) is int and self.batch_dims == 1 and not value.batch_dims:
-            self.tensordicts[index] = value
+            places: list[Place] = [(index,)]
+            samples = [value]
         else:
             target = self._places()[index]
             if value.batch_size != target.batch_size:
@@ -163,11 +170,44 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
                     f"The index selects samples of batch size {tuple(target.batch_size)}, but the "
                     f"value has {tuple(value.batch_size)}. Give one sample for each."
                 )
-            samples = list(self._samples())
-            for at, sample in zip(target["at"].flatten().tolist(), members(value), strict=True):
-                samples[at] = sample
-            self.tensordicts[:] = self._with(iter(samples)).tensordicts
+            at = torch.unravel_index(target["at"].flatten(), self.batch_size)
+            places, samples = [*zip(*(dim.tolist() for dim in at), strict=True)], members(value)
+        for place, new in zip(places, samples, strict=True):
+            old = self._at(place)
+            found = [(base, base._find(old, node), node) for base, node in bases]
+            for batch, where, node in (*found, (self, place, ())):
+                if where is not None:
+                    batch._put(where, node, new)
+
+    def _at(self, place: Place, node: tuple[str, ...] = ()) -> Any:
+        sample: Any = self
+        for i in place:
+            sample = sample.tensordicts[i]
+        return sample.get(node, None) if node else sample
+
+    def _put(self, place: Place, node: tuple[str, ...], new: Sample) -> None:
         self._borrow()
+        rows: list[Any] = self.tensordicts
+        if len(place) > 1:
+            rows[place[0]]._put(place[1:], node, new)
+        elif node:
+            keyed.holders([rows[place[0]]], node)[0][node[-1]] = new
+        else:
+            rows[place[0]] = new
+
+    def _find(self, wanted: Sample, node: tuple[str, ...]) -> Place | None:
+        """The place of the sample whose ``node`` a view shows as ``wanted``, if it is here."""
+        with suppress(KeyError, IndexError):
+            if self._at(place := self._seen[id(wanted)], node) is wanted:
+                return place
+        self._seen = {id(self._at(place, node)): place for place in self._all_places()}
+        return self._seen.get(id(wanted))
+
+    def _all_places(self) -> list[Place]:
+        rows: list[Any] = self.tensordicts
+        if self.batch_dims == 1:
+            return [(i,) for i in range(len(rows))]
+        return [(i, *rest) for i, row in enumerate(rows) for rest in row._all_places()]
 
     def _borrow(self) -> None:
         self._borrowed, self._owned, self._asked = True, frozenset(), frozenset()

@@ -168,7 +168,8 @@ class MapCall:
             yield from (self.job.results(group, self.rows) for group in groups)
             return
         with closing(self.processes.run(self.job, map(self._task, groups), len(groups))) as replies:
-            yield from map(unpacked, replies)
+            for reply in replies:  # map() would take the function's StopIteration for the end
+                yield unpacked(reply)
 
     def _task(self, group: list[Chunk]) -> workers.Task:
         indices = [i for chunk in group for i in chunk]

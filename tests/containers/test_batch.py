@@ -445,3 +445,30 @@ def test_other_peoples_objects_are_left_alone():
     assert type(torch.stack(even)) is TensorDict
     assert type(lazy_stack(even)["image"]) is torch.Tensor
     assert tv.Image not in torch.serialization.get_safe_globals()
+
+
+@pytest.mark.parametrize(
+    ("view", "index"),
+    [
+        (lambda b: b[2:4], 1),
+        (lambda b: b.chunk(2)[1], 0),
+        (lambda b: b.view(2, 3), (1, 0)),
+        (lambda b: b.view(2, 3)[1], 0),
+        (lambda b: b.view(2, 3).transpose(0, 1), (0, 1)),
+    ],
+)
+@pytest.mark.parametrize("nested", [False, True])
+def test_assignment_through_a_view_reaches_the_batch(view, index, nested):
+    batch = ta.collate([{"node": {"n": torch.tensor(i)}} for i in range(6)])
+    new = ta.Sample(node={"n": torch.tensor(9)})
+    view(batch["node"] if nested else batch)[index] = new["node"] if nested else new
+    assert batch["node", "n"].tolist() == [0, 1, 2, 9, 4, 5]
+    batch["node", "n"].zero_()
+    assert new["node", "n"] == 9
+
+
+def test_a_row_sees_an_assignment_to_its_batch():
+    batch = ta.collate([{"n": torch.tensor(i)} for i in range(4)]).view(2, 2)
+    row = batch[1]
+    batch[1, 0] = ta.Sample(n=torch.tensor(9))
+    assert row["n"].tolist() == [9, 3]

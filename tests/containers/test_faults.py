@@ -184,3 +184,9 @@ def test_a_pool_that_was_forked_after_torch_used_threads():
         )
         assert count["n"] == 1
         assert pool.apply(torch.get_num_threads) == torch.get_num_threads()
+
+
+def test_a_stop_iteration_in_a_worker_is_reported():
+    batch = ta.collate([{"n": torch.tensor(0)}])
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        batch.map(lambda chunk: next(iter(())), num_workers=1)
