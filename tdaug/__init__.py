@@ -1,5 +1,7 @@
 """TensorDict-native image augmentation."""
 
+import typing as _typing
+
 # So that `import tdaug as v2` finds them.
 from torchvision.transforms import AutoAugmentPolicy as AutoAugmentPolicy
 from torchvision.transforms import InterpolationMode as InterpolationMode
@@ -48,3 +50,11 @@ __all__ = [
     "to_mask",
 ]
 __all__ += transforms.__all__
+
+if not _typing.TYPE_CHECKING:  # a type checker would take it to mean that every name exists
+
+    def __getattr__(name: str) -> _typing.NoReturn:
+        hint = "docs/migrating.md maps the names of torchvision and Albumentations to ours."
+        if name.startswith("ToTensor"):
+            hint = "Use ToImage(), and ToDtype(torch.float32, scale=True) for floats in 0..1."
+        raise AttributeError(f"module 'tdaug' has no attribute {name!r}. {hint}")

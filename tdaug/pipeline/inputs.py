@@ -88,9 +88,14 @@ def loose_content(transform: Any, given: Any) -> Content:
         found = find_roles(content.leaves, (), {}, transform.options.roles)
         for key, array in arrays.items():
             role, why, _ = found[key]
-            if role == roles.Image() and why != "roles=":
+            if role == roles.Image() and (why != "roles=" or _is_picture(array.shape)):
                 content.leaves[key] = to_image(array)
     return content
+
+
+def _is_picture(shape: tuple[int, ...]) -> bool:
+    """Whether an array is plainly HW or HWC. Any other that is declared an image is CHW."""
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4 < min(shape[:2]))
 
 
 def _array_at(given: Any, key: Any) -> np.ndarray | None:

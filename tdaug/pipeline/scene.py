@@ -90,13 +90,16 @@ class Scene:
         shape = tuple(getattr(first, "shape", ()))
         fits = self.size in (shape[-2:], shape[-3:-1])
         if first is not leaf and (fits or _is_placed(first) or (shape and suggested_role(key))):
+            is_coco = isinstance(first, Mapping) and "bbox" in first
+            records = " For COCO's records, use ta.datasets.Coco or wrap." if is_coco else ""
             raise RoleError(
                 f"{key!r} is a list of things on the canvas, and {needs.who(Effect.MOVES)} would "
                 "leave them behind. Stack them into one tensor, give each a key of its own, or "
-                f"declare {role_hint(key, 'Keep()')}."
+                f"declare {role_hint(key, 'Keep()')}.{records}"
             )
         if fits:
-            raise undeclared(key, "has the image's height and width", "Mask()", needs)
+            role = "Image()" if "image" in str(key) or "img" in str(key) else "Mask()"
+            raise undeclared(key, "has the image's height and width", role, needs)
 
     def _channels_first(self, key: Key) -> Tensor:
         image = self.leaves[key].as_subclass(Tensor)
@@ -167,6 +170,8 @@ class Scene:
                 first = next(iter(sizes))
                 if hasattr(self.leaves[key], "canvas_size"):
                     what, fix = "canvas_size", "A canvas_size is the image's (height, width)."
+                elif self.leaves[key].shape[-3:-1] == self.size:
+                    what, fix = "size", "It looks channels-last: put its height and width last."
                 else:
                     what, fix = "size", "Make them agree, or give each a Compose(..., keys=[...])."
                 raise RoleError(

@@ -187,3 +187,35 @@ def test_explain_gives_roles_groups_and_passes():
     [only] = [line for line in lines if "(cpu)" in line]
     assert "separable resize to 8 x 8" in only and "brightness" in only
     assert "Refused" in aug.explain(scene((32, 32), [[1, 1, 5, 5]], weights=torch.ones(1)))
+
+
+@pytest.mark.parametrize("shape", [(6, 8, 3), (6, 8)])
+def test_a_declared_array_is_read_like_the_image(shape):
+    array = torch.randint(256, shape, dtype=torch.uint8).numpy()
+    aug = ta.Compose([ta.RandomCrop(5)], roles={"second": ta.roles.Image()})
+    out = aug({"image": array, "second": array})
+    assert torch.equal(out["second"], out["image"])
+
+
+def test_a_declared_array_may_be_channels_first():
+    image = torch.rand(3, 6, 8)
+    aug = ta.Compose([ta.RandomHorizontalFlip(1)], roles={"image": ta.roles.Image()})
+    assert torch.equal(aug({"image": image.numpy()})["image"], image.flip(-1))
+
+
+@pytest.mark.parametrize(("key", "text"), [("image2", r"roles\.Image"), ("mask", "channels-last")])
+def test_errors_about_further_arrays_name_the_fix(key, text):
+    array = torch.zeros(6, 8, 3, dtype=torch.uint8).numpy()
+    with pytest.raises(ta.RoleError, match=text):
+        ta.RandomCrop(5)({"image": array, key: array})
+
+
+@pytest.mark.parametrize(("name", "text"), [("ToTensor", "ToDtype"), ("OneOf", "migrating")])
+def test_a_name_from_another_library_points_to_ours(name, text):
+    with pytest.raises(AttributeError, match=text):
+        getattr(ta, name)
+
+
+def test_raw_coco_records_point_to_the_dataset():
+    with pytest.raises(ta.RoleError, match=r"ta\.datasets\.Coco"):
+        ta.RandomCrop(5)(torch.zeros(3, 6, 8), [{"bbox": [0, 0, 2, 2], "category_id": 1}])
