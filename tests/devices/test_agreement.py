@@ -131,6 +131,18 @@ def test_mixes_on_a_device(mix, keys, device):
     agree(aug(batch_on(device, samples), seed=1), aug(torch.stack(samples), seed=1), device)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [ta.Resize((20, 30)), ta.RandomAffine(0, (0.1, 0.1), (0.5, 1.5)), ta.RandomRotation(30)],
+    ids=["resize", "zoom", "turn"],
+)
+def test_warps_are_fused_into_a_mosaic_on_a_device(step, device):
+    samples = [annotated(i).select("image", "boxes", "labels", "masks", "mask") for i in range(4)]
+    steps = [ta.Mosaic(40, fill=114), step]
+    got = ta.Compose(steps, backend="torch")(batch_on(device, samples), seed=1)
+    agree(got, ta.Compose(steps)(torch.stack(samples), seed=1), device, ties=TIES)
+
+
 def test_a_top_down_crop_on_a_device(device):
     samples, aug = [annotated(3), annotated(8)], ta.TopDownCrop(16, degrees=40)
     got, want = aug(batch_on(device, samples), seed=1), aug(torch.stack(samples), seed=1)

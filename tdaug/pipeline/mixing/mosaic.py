@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tdaug.containers import plain, retype
+from tdaug.engines.torch import batched
 from tdaug.fuse import Rect
 from tdaug.fuse.passes import lower
 from tdaug.fuse.tiles import edgeless, landing, leading_warps, unbroken
@@ -19,6 +20,7 @@ from tdaug.ops.warps import Interpolation
 from tdaug.pipeline.annotating import Annotator
 from tdaug.pipeline.canvas import split
 from tdaug.pipeline.checks import Needs
+from tdaug.pipeline.errands import alone
 from tdaug.pipeline.fit import check_ops
 from tdaug.pipeline.layout import Content
 from tdaug.pipeline.mixing.merging import MAPS, check_mergeable, merged
@@ -89,7 +91,8 @@ class Tiles:
         options, tiles = scenes[0].options, [scene.images[key] for scene in scenes]
         first = tiles[0]
         doubles = check_ops(key, first, [*self._placing(self.rects[0], scenes[0].size), *ops])[3]
-        fast = options.fuse and not doubles and all(on_kernels(key, t, options) for t in tiles)
+        fast = options.fuse and not doubles
+        kernels = all(on_kernels(key, tile, options) for tile in tiles)
         warps = leading_warps(ops) if fast else []
         out = self._background(key, first, warps, options)
         for tile, rect in zip(tiles, self.rects, strict=True):
@@ -102,12 +105,15 @@ class Tiles:
                 steps = [*placing, window]
                 target.copy_(render(key, tile, False, steps, options, allocate_alone))
             elif all(warp.matrix.is_upright for warp in warps):
-                _resample(tile, [*placing, *warps, window], target)
+                _resample(tile, [*placing, *warps, window], target, kernels)
             else:
                 turned = allocate_alone(key, tile, tuple(target.size()), tile.dtype)
-                _resample(tile, [*placing, *warps, window], turned)
+                _resample(tile, [*placing, *warps, window], turned, kernels)
                 shown = _shown(self._outline(rect, [*warps, window], options), turned)
-                torch.where(shown, turned, target, out=target)
+                if kernels:
+                    torch.where(shown, turned, target, out=target)
+                else:  # out= carries no gradient
+                    target.copy_(turned.where(shown, target))
         interleaved = scenes[0].layout.roles[key].layout == "HWC"  # type: ignore[attr-defined]
         if interleaved or len(ops) > len(warps):
             return render(key, out, interleaved, ops[len(warps) :], options, allocate_alone)
@@ -148,14 +154,18 @@ def _shown(mover: Mover, like: Tensor) -> Tensor:
     return mover.move("a tile", ones, 0, False)
 
 
-def _resample(tile: Tensor, warps: list[Warp], out: Tensor) -> None:
+def _resample(tile: Tensor, warps: list[Warp], out: Tensor, on_cpu_engine: bool) -> None:
     """All the warps as one. The first is the tile's own resize."""
     matrix = reduce(Matrix.then, (warp.matrix for warp in warps))
     later = [warp for warp in warps[1:] if not warp.matrix.is_exact]
     last = later[-1] if later else warps[0]
     whole = Warp(matrix, warps[-1].size, last.interpolation, last.antialias)
     resample = edgeless(whole, (tile.size(-2), tile.size(-1)))
-    cpu_engine().render(tile, [lower(resample, [], tile.size(-3), tile.dtype)], out)
+    passes = [lower(resample, [], tile.size(-3), tile.dtype)]
+    if on_cpu_engine:
+        cpu_engine().render(tile, passes, out)
+    else:
+        out.copy_(alone(batched.render, tile, 3, passes))
 
 
 def _checked(content: Content, options: Options) -> Scene:
