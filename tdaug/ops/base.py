@@ -33,6 +33,8 @@ class Effect:
     """It removes objects without moving anything."""
     EDITS = 512
     """It rewrites boxes or keypoints where they are."""
+    COPIES = 1024
+    """No step runs. Images are new tensors all the same, as after a step that was skipped."""
 
 
 class Op:

@@ -71,7 +71,7 @@ def check_structure(
     layout: Layout, leaves: Mapping[Key, Any], options: Options, needs: Needs
 ) -> None:
     """Refuse a layout that is ambiguous for steps with these effects."""
-    effects = needs.effects
+    effects = needs.effects & ~Effect.COPIES
     for node in (node for keys in options.keys for node in keys):
         if not any(is_within(key, node) for key in leaves):
             raise RoleError(f"keys= names {node!r}, but the sample's keys are {list(leaves)}.")

@@ -4,14 +4,22 @@ from typing import Any
 
 from tdaug.containers import untyped
 from tdaug.keys import Key
+from tdaug.ops import Effect
 from tdaug.pipeline.calling import Call
 from tdaug.pipeline.checks import check_roles_match
 from tdaug.pipeline.layout import Content
+from tdaug.pipeline.options import Options
 from tdaug.pipeline.pixels import Allocate, allocate_alone
 from tdaug.pipeline.scene import Scene
 from tdaug.pipeline.script import Dice, Run, Script
 from tdaug.pipeline.stage import Stage
 from tdaug.pipeline.undecoded import decoded
+
+
+def _copying(options: Options) -> Run:
+    run = Run(options)
+    run.needs.effects = Effect.COPIES
+    return run
 
 
 class Job:
@@ -23,7 +31,7 @@ class Job:
         script = Script(dice, transform.options)
         transform.unfold_outermost(script)
         self.content = content
-        self.parts = script.parts or [Run(script.options)]
+        self.parts = script.parts or [_copying(script.options)]
         self.done: list[Stage | Call] = []
         self._unmatched: set[Key] | None = None
 

@@ -99,3 +99,16 @@ def test_a_refusal_names_the_key_and_the_element():
     batch = transitions((3,)).set("goal", noise(3, 12, 12))
     with pytest.raises(ta.RoleError, match=r"(?s)'goal' has the image's height.*element 0"):
         SHIFT(batch)
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+@pytest.mark.parametrize(
+    "steps", [[], [ta.RandomInvert(0)], [ta.RandomApply([print], 0)]], ids=["empty", "p=0", "call"]
+)
+def test_images_are_new_even_if_no_step_runs(steps, backend):
+    batch = TensorDict({"image": torch.ones(2, 3, 8, 8)}, [2])
+    for given in (batch, batch[0], ta.collate(batch.unbind(0))):
+        image = ta.Compose(steps, backend=backend)(given)["image"]
+        assert image.eq(1).all()
+        image.zero_()
+        assert batch["image"].eq(1).all()
