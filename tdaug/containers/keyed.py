@@ -9,7 +9,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from tdaug.containers import columns
-from tdaug.containers.leaves import converted, retype, unwrapped, wrapped
+from tdaug.containers.leaves import converted, gathered, retype, unwrapped, wrapped
 from tdaug.containers.sample import Sample, copied, named
 from tdaug.containers.tree import assemble, findings, flatten, is_node, walk
 from tdaug.containers.upstream import entries
@@ -53,8 +53,8 @@ def read(batch: "Batch", path: Path, as_list: bool = False) -> Any:
                     holder[path[-1]] = copied(holder[path[-1]])
             nodes = (holder[path[-1]] for holder in holders(samples, path))
             return batch._shown_by(batch._with(nodes), path)
-        elif hasattr(kind := type(unwrapped(column[0])), "_gathered"):  # plans have a list type
-            return kind._gathered(nested(batch, map(unwrapped, column)))
+        else:
+            return gathered(nested(batch, map(unwrapped, column)))
     return nested(batch, map(unwrapped, column))
 
 

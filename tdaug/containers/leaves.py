@@ -87,6 +87,14 @@ def unwrapped(leaf: Any) -> Any:
     return leaf
 
 
+def gathered(column: list[Any]) -> Any:
+    """The values of a batch's elements, in their own type of list if they have one, as plans do."""
+    first: Any = column
+    while isinstance(first, list) and first:
+        first = first[0]
+    return first._gathered(column) if hasattr(type(first), "_gathered") else column
+
+
 def wrapped(value: Any, batch_size: torch.Size, device: torch.device | None = None) -> Any:
     """The inverse of ``unwrapped``, for a value that is not a tensor."""
     if batch_size and isinstance(value, list) and len(value) == batch_size[0] > 0:

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, unravel_key
+from tensordict.utils import LinkedList
 from torch import Tensor
 
 from tdaug import roles as role_types
@@ -12,6 +13,7 @@ from tdaug.containers import upstream
 from tdaug.containers.container import Container
 from tdaug.containers.leaves import (
     converted,
+    gathered,
     is_leaf_type,
     plain,
     retype,
@@ -128,6 +130,10 @@ class Sample(Container, upstream.HookedNode):  # type: ignore[misc]
                 if wanted is None or any(parts(key)[: len(path)] == path for path in wanted):
                     self._declare(key, role)
         return self
+
+    def __getitem__(self, index: Any) -> Any:
+        value: Any = super().__getitem__(index)
+        return gathered(value) if type(value) is LinkedList else value
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(value, TensorDict | dict) and not is_key(index):

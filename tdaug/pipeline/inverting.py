@@ -137,8 +137,20 @@ def _inverse(warp: Warp, size: Size) -> Warp:
 def _maps(content: Content, size: Size) -> dict[Key, Role]:
     """Roles for the tensors without one that have a value for each pixel: scores, or ids."""
     layout = layout_of(content, DEFAULT)
+    for key in layout.spatial:
+        leaf = content.leaves[key]
+        has_pixels = isinstance(layout.roles[key], roles.Mask) and isinstance(leaf, Tensor)
+        found = leaf.size()[-2:] if has_pixels else getattr(leaf, "canvas_size", size)
+        if tuple(found) != size:
+            raise RoleError(
+                f"{key!r} has {'size' if has_pixels else 'canvas_size'} {tuple(found)}, but the "
+                f"plan's output has {size}. First undo what came after the plan, such as the "
+                "padding of ta.pad_batch."
+            )
     maps: dict[Key, Role] = {}
-    for key in layout.suspects:
+    by_name = (key for g in layout.groups for key in g.fields if key not in content.roles)
+    planes = [key for key in by_name if getattr(content.leaves[key], "shape", ())[1:][-2:] == size]
+    for key in (*layout.suspects, *planes):  # "scores" may be a map for each object
         if not isinstance(leaf := content.leaves[key], Tensor):
             continue
         if leaf.size()[-2:] == size:

@@ -28,7 +28,7 @@ _COLLECTIONS: dict[str, Any] = {
 }
 _TAGS = {kind: tag for tag, kind in _COLLECTIONS.items()}
 _DTYPES = {str(v).removeprefix("torch."): v for v in vars(torch).values() if type(v) is torch.dtype}
-_FORMULAS = {
+FORMULAS = {
     name: value
     for name, value in vars(formulas).items()
     if getattr(value, "__module__", None) == formulas.__name__
@@ -70,7 +70,7 @@ class Encoder:
             return {tag: self._add(value.tobytes()), "dtype": value.dtype.str, "shape": value.shape}
         if kind is torch.dtype:
             return {"torch": str(value).removeprefix("torch.")}
-        if callable(value) and _FORMULAS.get(name := getattr(value, "__name__", "")) is value:
+        if callable(value) and FORMULAS.get(name := getattr(value, "__name__", "")) is value:
             return {"formula": name}
         if isinstance(value, PurePath):
             return {"path": value.as_posix()}
@@ -117,7 +117,7 @@ def decode(value: Any, data: np.ndarray, types: Mapping[str, Any], lend: bool = 
     if tag in _COLLECTIONS:
         return _COLLECTIONS[tag](decode(content, data, types))
     if tag in ("torch", "formula"):
-        return (_DTYPES if tag == "torch" else _FORMULAS)[content]
+        return (_DTYPES if tag == "torch" else FORMULAS)[content]
     if tag == "enum":
         return types[content](decode(value["value"], data, types))
     if tag == "namedtuple":
@@ -148,7 +148,7 @@ def find_type(name: str) -> type | None:
         sys.modules.get(module),
     )
     if not isinstance(found, type):  # defined in a function, perhaps
-        matches = [kind for kind in _subclasses(torch.Tensor) if _name_of(kind) == name]
+        matches = [kind for kind in subclasses(torch.Tensor) if _name_of(kind) == name]
         return matches[-1] if matches else None
     is_record = dataclasses.is_dataclass(found) or _is_named_tuple(found)
     return found if is_record or issubclass(found, torch.Tensor | enum.Enum) else None
@@ -163,7 +163,7 @@ def _is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
-def _subclasses(kind: Any) -> Iterator[type]:
+def subclasses(kind: Any) -> Iterator[type]:
     for child in kind.__subclasses__():
         yield child
-        yield from _subclasses(child)
+        yield from subclasses(child)

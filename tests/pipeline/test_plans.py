@@ -1,3 +1,4 @@
+import io
 import pickle
 
 import pytest
@@ -7,6 +8,7 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 import tdaug as ta
+from tdaug.pipeline.steps import Called
 from tests.samples import boxes, close, noise, scene, smooth
 from tests.transforms.test_contract import NAMES, NOT_PER_SAMPLE, build, differing, sample_for
 from tests.transforms.test_mixes import shaded
@@ -22,6 +24,43 @@ def test_a_plan_repeats_the_call(name):
     again = pickle.loads(pickle.dumps(plan))
     assert again == plan == aug.plan(sample, seed=3)
     assert not differing(again(sample), aug(sample, seed=3))
+    if "call " not in repr(plan):
+        assert reloaded(plan) == plan
+
+
+def reloaded(value):
+    torch.save(value, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [ta.Mosaic(32), ta.MixUp(), ta.CutMix(), ta.CopyPaste(1.0), ta.Views(a=ta.RandomCrop(8))],
+    ids=lambda step: type(step).__name__,
+)
+def test_a_default_torch_load_reads_a_recorded_batch(step):
+    batch = ta.collate([shaded(i).select("image", "boxes", "masks") for i in range(4)])
+    out = ta.Compose([*STEPS, step], record=True)(batch)
+    assert reloaded(out)["plan"] == out["plan"] == reloaded(out["plan"])
+
+
+def test_a_default_torch_load_refuses_a_plan_that_holds_a_function():
+    with pytest.raises(pickle.UnpicklingError, match="shaded"):
+        reloaded(ta.Plan((Called((), (), shaded, 0),)))
+
+
+def test_predictions_on_another_canvas_are_refused():
+    plan = ta.Resize((10, 20)).plan({"image": noise(3, 20, 40)})
+    for padded in ({"boxes": boxes([[0, 0, 4, 4]], (12, 20))}, {"mask": noise(12, 20)}):
+        with pytest.raises(ta.RoleError, match=r"size \(12, 20\).*pad_batch"):
+            plan.invert(padded)
+
+
+def test_a_score_map_beside_masks_is_inverted():
+    plan = ta.Resize((10, 20)).plan({"image": noise(3, 20, 40)})
+    masks, maps = torch.ones(2, 10, 20, dtype=torch.bool), torch.rand(2, 10, 20)
+    back = plan.invert({"masks": masks, "scores": maps, "labels": torch.arange(2)})
+    assert back["scores"].equal(plan.invert(maps)) and back["labels"].tolist() == [0, 1]
 
 
 def test_a_plan_of_noise_is_small_and_readable():
@@ -53,6 +92,8 @@ def test_a_dense_batch_records_and_replays(backend):
     out, plans = aug(batch, seed=1), ta.Compose(STEPS).plan(batch, seed=1)
     assert out[1, 2]["plan"] == plans[1][2]
     assert aug.plan(batch, seed=1)(batch)["image"].equal(out["image"])
+    assert out["plan"](batch)["image"].equal(out["image"])
+    assert out[1]["plan"].invert({"heat": torch.rand(3, 2, 24, 24)})["heat"].shape == (3, 2, 30, 30)
     with pytest.raises(ValueError, match="2 plans and 1 samples"):
         plans(batch[:1])
 

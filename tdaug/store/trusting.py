@@ -1,0 +1,23 @@
+"""Lets a default ``torch.load`` read recorded plans."""
+
+import dataclasses
+
+import torch
+
+from tdaug.fuse import Rect
+from tdaug.ops import Fill, Matrix, Op
+from tdaug.pipeline.mixing import blends, labels, mosaic, parts
+from tdaug.pipeline.plan import Plan, Plans
+from tdaug.pipeline.steps import Step
+from tdaug.store.values import FORMULAS, subclasses
+
+_MIXES = (blends.Blend, blends.Cut, blends.Paste, mosaic.Tiles, labels.Labels, parts.Partner)
+
+
+def trust_plans() -> None:
+    """Allow the records and formulas that our plans are made of. None of them does any I/O."""
+    kinds = (kind for base in (Op, Step) for kind in subclasses(base))
+    ours = [k for k in kinds if dataclasses.is_dataclass(k) and k.__module__.startswith("tdaug.")]
+    torch.serialization.add_safe_globals(
+        [Plan, Plans, Fill, Matrix, Rect, *_MIXES, *ours, *FORMULAS.values()]
+    )
