@@ -30,7 +30,7 @@ def traffic(pretend, steps, batch):
 @pytest.mark.parametrize("steps", [SHIFT, CLASSIFY[1:], CHOICES, BRANCHES])
 def test_the_number_of_torch_calls_does_not_grow_with_a_dense_batch(steps):
     aug, counts = ta.Compose(steps, backend="torch"), []
-    for batch in (images(200), images(800)):
+    for batch in (images(600), images(1600)):  # enough for all 48 orders and flips to turn up
         with Counted() as mode:
             aug(batch, seed=0)
         counts.append(mode.calls)
