@@ -12,9 +12,11 @@ import tdaug as ta
 
 BILINEAR = v2.InterpolationMode.BILINEAR
 WITHOUT_ROWS = {
-    "ClassBalancedCrop": "no peer has it",
-    "RandomShift": "no peer has it",
-    **dict.fromkeys(("Compose", "Transform"), "it does no work of its own"),
+    **dict.fromkeys(("ClassBalancedCrop", "RandomSizeCrop", "RandomStretch"), "no peer has it"),
+    **dict.fromkeys(("CopyPaste", "TopDownCrop"), "no peer has it in this form"),
+    **dict.fromkeys(("CutMix", "MixUp", "Mosaic", "Views"), "see training.py"),
+    "RandomShift": "see device.py",
+    **dict.fromkeys(("Compose", "Schedule", "Transform"), "it does no work of its own"),
 }
 
 

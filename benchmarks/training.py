@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import recipes
@@ -79,7 +80,20 @@ def dino(photographs: list[ta.Sample]) -> Contenders:
     }
 
 
-RECIPES = {"yolo": (yolo, 3), "dino": (dino, 5)}
+def mix(name: str, photographs: list[ta.Sample]) -> Contenders:
+    """On one batch of float images of 224 pixels, with class labels."""
+    crop = recipes.pipeline("classify")
+    images = torch.stack([crop(sample["image"]) for sample in photographs])
+    labels = torch.arange(len(images))
+    mixes = {"tdaug": getattr(ta, name), "torchvision": getattr(v2, name)}
+    return {who: partial(cls(num_classes=1000), images, labels) for who, cls in mixes.items()}
+
+
+RECIPES = {
+    "yolo": (yolo, 3),
+    "dino": (dino, 5),
+    **{name: (partial(mix, name), 1) for name in ("MixUp", "CutMix")},
+}
 
 
 def main() -> None:
@@ -89,7 +103,7 @@ def main() -> None:
     recipes.one_thread()
     samples = [s for s in recipes.photographs(args.coco) if len(s["boxes"])]
     print(f"Microseconds a sample, {len(samples)} photographs, one thread of {timing.machine()}\n")
-    print("| preset | tdaug | peer | its time | ratio |\n|---|---|---|---|---|")
+    print("| recipe | tdaug | peer | its time | ratio |\n|---|---|---|---|---|")
     for name in args.names:
         contenders, target = RECIPES[name]
         times = timing.race(contenders(samples), args.rounds)

@@ -19,7 +19,7 @@ class Container:
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.stack:
             return cls.stack(*args, **kwargs or {})
-        if func is torch.cat:
+        if func in (torch.cat, torch.concat, torch.concatenate):
             return cls.cat(*args, **kwargs or {})
         return super().__torch_function__(func, types, args, kwargs)  # type: ignore[misc]
 
