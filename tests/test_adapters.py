@@ -81,7 +81,7 @@ def test_pretrained_detr_scores_as_with_its_own_processor(data):
     processor = transformers.AutoImageProcessor.from_pretrained(name)
     dataset = ta.datasets.Coco(data / "coco" / "images", file)
     normalise = ta.Normalize(ta.presets.IMAGENET_MEAN, ta.presets.IMAGENET_STD)
-    steps = [ta.Letterbox(1066, fill=114, stride=32), ta.RandomHorizontalFlip(1), FLOAT, normalise]
+    steps = [ta.Letterbox(1066, stride=32), ta.RandomHorizontalFlip(1), FLOAT, normalise]
     aug, ours, theirs = ta.Compose(steps, record=True), [], []
     with torch.no_grad():
         for sample in dataset:
