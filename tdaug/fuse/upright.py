@@ -96,20 +96,18 @@ class Line:
 
     def __init__(self, size: int) -> None:
         self.size, self.scale, self.offset = size, 1.0, 0.0
-        self.start: float = 0  # start..stop is the current canvas
-        self.stop: float = size
-        self.seen_start: float = 0  # and this is what every canvas so far has held
-        self.seen_stop: float = size
+        # start..stop is the current canvas, and "seen" is what every canvas so far has held.
+        self.start = self.seen_start = self.low = self.lean = 0.0
+        self.stop = self.seen_stop = self.high = float(size)
         self.first, self.last = 0, size
-        self.low: float = 0
-        self.high: float = size
-        self.lean = 0.0
         self.widest = 1.0  # the most source pixels that one pixel has spanned
 
     def reaches_outside(self, gain: float, shift: float, size: int) -> bool:
-        one, other = -shift / gain, (size - shift) / gain
-        limit = self.size + EPSILON
-        return not (-EPSILON <= one <= limit and -EPSILON <= other <= limit)
+        """Whether a new canvas of ``size`` extends past where this one lands on it."""
+        end = shift + gain * self.size
+        if gain > 0.0:
+            return shift > EPSILON or end < size - EPSILON
+        return end > EPSILON or shift < size - EPSILON
 
     def would_restore(self, gain: float) -> bool:
         """Whether scaling by ``gain`` enlarges what has been shrunk."""
@@ -124,7 +122,7 @@ class Line:
         self.first, self.last = self.seen()
 
     def begin_resample(self, bounded: bool) -> None:
-        self.confine()
+        self.first, self.last = self.seen()
         self.low = math.floor(self.start + EPSILON) if bounded else -FAR
         self.high = math.ceil(self.stop - EPSILON) if bounded else FAR
         self.lean = self.lean or math.copysign(EPSILON, self.scale)
@@ -180,9 +178,11 @@ class UprightRun:
         return move.matrix.is_upright and self._take_resample(move)
 
     def _take_exact(self, warp: Warp) -> bool:
-        a, b, c, d, e, f, _, _ = warp.matrix
+        gain_x, b, c, d, gain_y, f, _, _ = warp.matrix
         height, width = warp.size
-        x, y, gain_x, gain_y = (self.y, self.x, b, d) if b else (self.x, self.y, a, e)
+        x, y = self.x, self.y
+        if b:
+            x, y, gain_x, gain_y = y, x, b, d
         if x.reaches_outside(gain_x, c, width) or y.reaches_outside(gain_y, f, height):
             if warp.border == "constant":
                 self.windows.append(

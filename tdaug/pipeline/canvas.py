@@ -27,7 +27,7 @@ class Canvas:
 
     def add(self, ops: list[Op], step: object) -> None:
         for op in ops:
-            if isinstance(op, MOVES):
+            if isinstance(op, MOVES) and op.size is not self.size:
                 self.size = self.height, self.width = op.size
                 if not (0 < self.height * self.width <= MAX_PIXELS and self.height > 0):
                     raise ValueError(

@@ -1,6 +1,7 @@
 """A drawn run of operations, and how it is applied to one sample."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from torch import Tensor
@@ -16,7 +17,10 @@ from tdaug.pipeline.options import Options
 from tdaug.pipeline.pixels import Allocate, render
 from tdaug.pipeline.scene import Scene
 
-_SPARE_PIXELS = (Edit, Select)
+
+@lru_cache(maxsize=1024)
+def _all_on_pixels(*kinds: type) -> bool:
+    return not any(issubclass(kind, Edit | Select) for kind in kinds)
 
 
 @dataclass(slots=True)
@@ -30,7 +34,9 @@ class Stage:
     needs: Needs
 
     def pixel_ops(self) -> list[Op]:
-        return [op for op in self.ops if not isinstance(op, _SPARE_PIXELS)]
+        if _all_on_pixels(*map(type, self.ops)):
+            return self.ops
+        return [op for op in self.ops if not isinstance(op, Edit | Select)]
 
     @property
     def renders(self) -> bool:
@@ -70,9 +76,9 @@ class Stage:
         return Content(leaves, nodes, layout.carried)
 
     def edited(self, scene: Scene, moved: Content) -> Content:
-        edits = [op for op in self.ops if isinstance(op, Edit)]
-        if not edits:
+        if self.pixel_ops() is self.ops:
             return moved
+        edits = [op for op in self.ops if isinstance(op, Edit)]
         layout, leaves, roles = scene.layout, moved.leaves, moved.roles.copy()
         size = next((move.size for move in reversed(split(self.ops)[0])), scene.size)
         found = {key: layout.findings[key] for key in layout.scope}

@@ -4,19 +4,18 @@ It works on strips of ``LANES`` output rows. Blending whole lines of the source 
 operation, so it blends rows, transposes, blends what were columns, and transposes back.
 """
 
-import math
 from typing import Any
 
 from tdaug.engines.cpu import simd
 from tdaug.engines.cpu.rows import VECTOR, Row, Steps, row_bytes
-from tdaug.engines.cpu.simd import F32, F64, I64, LANES, Args, Cell, Kind, Value, loop
+from tdaug.engines.cpu.simd import F32, F64, I32, I64, LANES, Args, Cell, Kind, Value, loop
 from tdaug.engines.cpu.views import View
 from tdaug.fuse import Axis, Rect
 from tdaug.interpolation import RADIUS, weight
 from tdaug.ops.warps import Interpolation
 
 _PANEL = 4
-"""How many vectors of each source row are converted to float at a time."""
+"""How many vectors of each source row are blended at a time."""
 
 
 class Taps:
@@ -43,7 +42,7 @@ class Taps:
             centre = (index.to(F64) + 0.5) * axis.scale + axis.offset
             lowest = (centre - self.support + 0.5).floor()
             first = lowest.clamp(axis.first, axis.last - self.count)
-            simd.store(first.to(simd.I32).to(I64) * line_step, self.offsets + i * 8)
+            simd.store(first.to(I32).to(I64) * line_step, self.offsets + i * 8)
             # From here on, positions are small numbers relative to `first`.
             centre, lowest, low, high = (
                 (value - first).to(F32) for value in (centre - 0.5, lowest, axis.low, axis.high)
@@ -103,11 +102,11 @@ def resize_rows(args: Args, kind: Kind, interpolation: Interpolation, antialias:
     groups = source.channels.where(~interleaved, 1)
     across, down = Taps(x_axis, interpolation, antialias), Taps(y_axis, interpolation, antialias)
     most_columns = _most_lines(across, x_axis.size)
-    group_bytes = (most_columns * spacing + LANES) * VECTOR
+    group_bytes = (most_columns * spacing + _PANEL * LANES) * VECTOR
     channel_bytes = group_bytes.where(~interleaved, VECTOR)
     tile_row = row_bytes(x_axis.size)
     plane_step = tile_row * LANES + VECTOR
-    sizes = (_most_lines(down, LANES) * _PANEL * VECTOR, groups * group_bytes)
+    sizes = (_PANEL * LANES * VECTOR, groups * group_bytes)
     with simd.allocate(args.done, across.bytes, down.bytes, *sizes, steps.planes * plane_step) as (
         x_tables,
         y_tables,
@@ -116,23 +115,20 @@ def resize_rows(args: Args, kind: Kind, interpolation: Interpolation, antialias:
         tile,
     ):
         across.fill(x_tables, shown.left, shown.right, spacing * VECTOR, 1)
-        down.fill(y_tables, shown.top, shown.bottom, _PANEL * VECTOR, gain)
+        down.fill(y_tables, shown.top, shown.bottom, source.row_step, gain)
         column, columns = across.lines(shown.left, shown.right - 1)
         length = (columns - 1) * spacing + source.channels.where(interleaved, 1)
 
         for top in loop(0, y_axis.size, LANES):
             with simd.when((top < shown.bottom) & (top + LANES > shown.top)):
-                row, rows = down.lines(top, top + (LANES - 1))
-                corner = source.address + row * source.row_step + column * source.column_step
+                below = (y_axis.scale * LANES).to(I64) * source.row_step
                 for group in loop(0, groups):
+                    line = (
+                        source.address + group * source.channel_step + column * source.column_step
+                    )
                     for i in loop(0, length, _PANEL * LANES):
-                        start = corner + group * source.channel_step + i * kind.size
-                        _convert(kind, start, source.row_step, rows, length - i, panel)
-                        for j in loop(0, (length - i).minimum(_PANEL * LANES), LANES):
-                            lines = panel + j * 4 - row * (_PANEL * VECTOR)
-                            target = turned + group * group_bytes + (i + j) * VECTOR
-                            for n, vector in enumerate(down.blend(lines, top)):
-                                simd.store(vector, target + n * VECTOR)
+                        _blend_rows(kind, down, top, line + i * kind.size, length - i, below, panel)
+                        _turn(kind, panel, turned + group * group_bytes + i * VECTOR)
                 for x in loop(shown.left & -LANES, shown.right, LANES):
                     for channel in loop(0, source.channels):
                         lines = turned + channel * channel_bytes - column * across.line_step
@@ -156,16 +152,35 @@ def _most_lines(taps: Taps, pixels: Any) -> Value:
     return reached.minimum(taps.axis.last - taps.axis.first)
 
 
-def _convert(
-    kind: Kind, start: Value, row_step: Value, rows: Value, length: Value, panel: Value
+def _blend_rows(
+    kind: Kind, down: Taps, top: Value, start: Value, length: Value, below: Value, panel: Value
 ) -> None:
-    """Copy a panel of the source as floats, and fetch the one below it for the next strip."""
-    last = (length - 1 & -LANES) * kind.size
-    offsets = [last.minimum(v * LANES * kind.size) for v in range(_PANEL)]
-    for row in loop(0, rows):
-        line = start + row * row_step
-        for cache_line in range(math.ceil(_PANEL * LANES * kind.size / 64)):
-            simd.prefetch(line + rows * row_step + cache_line * 64)
-        for v, offset in enumerate(offsets):
-            values = simd.load(kind, line + offset, LANES).to(F32)
-            simd.store(values, panel + (row * _PANEL + v) * VECTOR)
+    """Fill the panel with a strip's output rows, and fetch the source for the strip ``below``.
+
+    The source is read as 32-bit words, so a vector holds every second or fourth element.
+    """
+    per_word = 4 // kind.size
+    last = (length - 1) * kind.size & -VECTOR
+    offsets = [last.minimum(v * VECTOR) for v in range(_PANEL // per_word)]
+    for y in loop(0, LANES):
+        first = start + simd.load(I64, down.offsets + (top + y) * 8)
+        totals = [Cell(simd.constant(0, F32, LANES)) for _ in range(_PANEL)]
+        for k in loop(0, down.count):
+            line = first + k * down.line_step
+            share = simd.load(F32, down.weights + (top * down.count + k * LANES + y) * 4)
+            for v, offset in enumerate(offsets):
+                simd.prefetch(line + offset + below)
+                for n, values in enumerate(simd.unpack(kind, simd.load(I32, line + offset, LANES))):
+                    totals[v * per_word + n].value += values.to(F32) * share
+        for v, total in enumerate(totals):
+            simd.store(total.value, panel + (v * LANES + y) * VECTOR)
+
+
+def _turn(kind: Kind, panel: Value, target: Value) -> None:
+    """Store a vector for each of the panel's columns, in the order of the source."""
+    per_word = 4 // kind.size
+    for v in loop(0, _PANEL):
+        rows = [simd.load(F32, panel + (v * LANES + y) * VECTOR, LANES) for y in range(LANES)]
+        first = target + (v // per_word * (per_word * LANES) + (v & per_word - 1)) * VECTOR
+        for n, column in enumerate(simd.transpose(rows)):
+            simd.store(column, first + n * per_word * VECTOR)

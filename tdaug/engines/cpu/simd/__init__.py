@@ -20,6 +20,7 @@ from tdaug.engines.cpu.simd.memory import (
     store,
     stream,
     transpose,
+    unpack,
 )
 from tdaug.engines.cpu.simd.tables import look_up
 from tdaug.engines.cpu.simd.values import F32, F64, I32, I64, U8, U16, Kind, Value, constant, iota
@@ -59,5 +60,6 @@ __all__ = [
     "stream",
     "sweep",
     "transpose",
+    "unpack",
     "when",
 ]  # fmt: skip

@@ -103,10 +103,14 @@ def gather_run(kind: Kind, count: int, address: Value, offsets: Offsets) -> list
         else:
             quads = [load(I32, at + offset, 4) for offset in offsets.each()]
             words += _turn_quads(*(_joined(quads[i::4]) for i in range(4)))
+    return [element for word in words for element in unpack(kind, word)][:count]
+
+
+def unpack(kind: Kind, words: Value) -> list[Value]:
+    """The first element in each 32-bit word, then the second, and so on."""
     if kind.bits == 32:
-        return [word.view(kind) for word in words[:count]]
-    places = (divmod(n * kind.bits, 32) for n in range(count))
-    return [words[word] >> shift & 2**kind.bits - 1 for word, shift in places]
+        return [words.view(kind)]
+    return [words >> shift & 2**kind.bits - 1 for shift in range(0, 32, kind.bits)]
 
 
 def prefetch(address: Value) -> None:
