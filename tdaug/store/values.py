@@ -90,7 +90,7 @@ class Encoder:
         return {name: self.encode(fields[name]) for name in sorted(fields)}
 
     def _name(self, kind: type) -> str:
-        self.types.add(name := _name_of(kind))
+        self.types.add(name := name_of(kind))
         return name
 
     def _add(self, data: Any) -> list[int]:
@@ -148,13 +148,13 @@ def find_type(name: str) -> type | None:
         sys.modules.get(module),
     )
     if not isinstance(found, type):  # defined in a function, perhaps
-        matches = [kind for kind in subclasses(torch.Tensor) if _name_of(kind) == name]
+        matches = [kind for kind in subclasses(torch.Tensor) if name_of(kind) == name]
         return matches[-1] if matches else None
     is_record = dataclasses.is_dataclass(found) or _is_named_tuple(found)
     return found if is_record or issubclass(found, torch.Tensor | enum.Enum) else None
 
 
-def _name_of(kind: type) -> str:
+def name_of(kind: type) -> str:
     # A spawned worker knows the main script under another name.
     return f"{kind.__module__.replace('__mp_main__', '__main__')}:{kind.__qualname__}"
 

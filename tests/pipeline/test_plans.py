@@ -1,5 +1,7 @@
 import io
 import pickle
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -18,9 +20,7 @@ RESHAPING = {"FiveCrop", "TenCrop"}
 
 
 @pytest.mark.parametrize("name", sorted({*NAMES} - NOT_PER_SAMPLE - RESHAPING))
-def test_a_plan_repeats_the_call(name, request):
-    if name == "AugMix":
-        request.applymarker(pytest.mark.xfail(reason="known fault: its plans compare unequal"))
+def test_a_plan_repeats_the_call(name):
     aug, sample = build(name), sample_for(name)
     plan = aug.plan(sample, seed=3)
     again = pickle.loads(pickle.dumps(plan))
@@ -44,6 +44,15 @@ def test_a_default_torch_load_reads_a_recorded_batch(step):
     batch = ta.collate([shaded(i).select("image", "boxes", "masks") for i in range(4)])
     out = ta.Compose([*STEPS, step], record=True)(batch)
     assert reloaded(out)["plan"] == out["plan"] == reloaded(out["plan"])
+
+
+def test_torch_load_knows_one_class_by_each_name():
+    # Until garbage is collected, a dataclass with slots exists twice.
+    code = "import gc, torch; gc.disable(); import tdaug; "
+    code += "print(*torch.serialization.get_safe_globals(), sep='|')"
+    known = subprocess.check_output([sys.executable, "-c", code], text=True).strip().split("|")
+    ours = [name for name in known if "tdaug." in name]
+    assert len(ours) > 30 and len(set(ours)) == len(ours)
 
 
 def test_a_default_torch_load_refuses_a_plan_that_holds_a_function():

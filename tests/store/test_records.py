@@ -98,7 +98,7 @@ def test_interleaved_pixels_stay_interleaved():
         *(torch.Size([2, 3]), torch.ones(2), Path("a/b"), Point(1, 2), Camera(2.5, Band.INFRARED)),
         *(np.float32(0.1), np.arange(6).reshape(2, 3).T, np.array(["ab", "c"]), np.zeros((0, 2))),
     ],
-    ids=ascii,
+    ids=lambda value: type(value).__name__,
 )
 def test_a_subclass_keeps_its_attributes(value):
     scan = Scan(torch.zeros(1, 2, 2))

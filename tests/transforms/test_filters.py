@@ -153,7 +153,6 @@ def test_blurred_white_is_white(aug, dtype):
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.xfail(reason="known fault: the worker can differ or start a thread", strict=False)
 def test_a_forked_worker_finishes_and_starts_no_threads():
     aug = ta.Compose([ta.JPEG(50), ta.MedianBlur((11, 11), 1), ta.CLAHE(p=1), ta.GaussianBlur(9)])
     image = noise(3, 600, 700)
@@ -161,9 +160,10 @@ def test_a_forked_worker_finishes_and_starts_no_threads():
     threads, want = cv2.getNumThreads(), aug(image, seed=0)
 
     def work():
-        torch.set_num_threads(1)
-        same = aug(image, seed=0).equal(want)
-        os._exit(not (same and len(os.listdir("/proc/self/task")) == 1))
+        torch.set_num_threads(1)  # which rebuilds torch's own pool, if the parent had one
+        before = set(os.listdir("/proc/self/task"))
+        assert aug(image, seed=0).equal(want)
+        assert set(os.listdir("/proc/self/task")) <= before
 
     worker = multiprocessing.get_context("fork").Process(target=work, daemon=True)
     worker.start()
