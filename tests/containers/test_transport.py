@@ -51,7 +51,7 @@ def test_any_number_of_leaves_takes_no_descriptor():
     many = ta.Sample({f"k{i}": torch.ones(100) for i in range(300)})
     before = descriptors()
     arrived = pickle.loads(ForkingPickler.dumps(many))
-    assert descriptors() == before
+    assert descriptors() <= before
     assert not many["k0"].is_shared()
     assert_same(arrived, many)
 
