@@ -17,6 +17,7 @@ from tdaug.pipeline.checks import Needs
 from tdaug.pipeline.layout import Content, Layout, layout_of
 from tdaug.pipeline.options import Options
 from tdaug.pipeline.scene import Scene
+from tdaug.resolve import rank
 
 _TYPES: dict[type, Any] = {
     roles.Image: tv_tensors.Image | tv_tensors.Video,
@@ -35,15 +36,16 @@ class Call:
     options: Options
 
     def culprit(self, effect: int) -> str:
-        return f"torchvision's {type(self.function).__name__}"
+        return f"torchvision's {_name(self.function)}"
 
     def apply(self, content: Content, borrowed: set[int]) -> Content:
         """``borrowed`` are the ids of the caller's own tensors, which must not be changed."""
         with untyped():
             layout = layout_of(content, self.options)
-            given = {key: _own(content.leaves[key], borrowed) for key in layout.scope}
+            given = {key: content.leaves[key] for key in layout.scope}
+            given |= {key: copied(leaf) for key, leaf in given.items() if id(leaf) in borrowed}
         bare = []
-        if type(self.function).__module__.startswith("torchvision."):
+        if is_torchvision := _is_torchvision(self.function):
             moves = moves_pixels(self.function)
             _check_torchvision(self.function, moves, layout, given)
             if moves:
@@ -68,6 +70,8 @@ class Call:
                 "one sample, and returns it as a TensorDict without batch dims or as a dict."
             )
         leaves, new_nodes = flatten(result)
+        if is_torchvision:
+            _check_rows(self.function, layout, leaves)
         leaves.update({key: plain(leaves[key]) for key in bare if key in leaves})
         kept = {
             key: role
@@ -81,9 +85,8 @@ class Call:
         return Content(leaves, new_nodes, {key: found[key] for key in leaves if key in found})
 
 
-def _own(leaf: Any, borrowed: set[int]) -> Any:
-    if id(leaf) not in borrowed:
-        return leaf
+def copied(leaf: Any) -> Any:
+    """A leaf that a callable may write to."""
     if isinstance(leaf, Tensor):
         return retype(leaf.clone(), leaf)
     return leaf.copy() if isinstance(leaf, list) else leaf
@@ -109,21 +112,58 @@ def _check_torchvision(
             mistaken = not understood and (moves or isinstance(leaf, _TYPES[roles.Image]))
         if mistaken:
             raise RoleError(
-                f"torchvision's {type(transform).__name__} does not know that {key!r} is {role!r}, "
-                f"and would leave it behind or get it wrong. Use ta.{type(transform).__name__}, "
-                "which takes the same arguments."
+                f"torchvision's {_name(transform)} does not know that {key!r} is {role!r}, and "
+                f"would leave it behind or get it wrong. Use ta.{_name(transform)}, which takes "
+                "the same arguments."
+            )
+
+
+def _check_rows(transform: Any, layout: Layout, leaves: Mapping[Key, Any]) -> None:
+    """torchvision drops the rows of boxes, masks and labels, and of nothing else."""
+    for group in layout.groups:
+        counts = {key: len(leaves[key]) for key in group.keys if rank(leaves.get(key))}
+        if len(set(counts.values())) > 1:
+            raise RoleError(
+                f"torchvision's {_name(transform)} has dropped objects from only some leaves, "
+                f"which now have {counts} rows. Use ta.{_name(transform)}, which keeps all in step."
             )
 
 
 def moves_pixels(function: Any) -> bool | None:
     """Whether a callable does, or None if that is unknown. Of torchvision's, the module tells."""
-    modules = {type(part).__module__ for part in _parts(function)}
-    if {module.rsplit(".", 1)[-1] for module in modules} & {"_geometry", "_auto_augment"}:
+    parts = _parts(function)
+    if any(_torchvision_module(part).endswith(("._geometry", "._auto_augment")) for part in parts):
         return True
-    known = all(module.startswith("torchvision.transforms.v2.") for module in modules)
-    return False if known and not any(hasattr(part, "lambd") for part in _parts(function)) else None
+    known = all(type(part).__module__.startswith("torchvision.transforms.v2.") for part in parts)
+    return False if known and not any(hasattr(part, "lambd") for part in parts) else None
+
+
+def _torchvision_class(part: Any) -> type | None:
+    """The transform of torchvision's that it is, or that its class derives from."""
+    for kind in type(part).__mro__:
+        is_base = kind.__name__ == "Transform" or kind.__name__.startswith("_")
+        if kind.__module__.startswith("torchvision.") and not is_base:
+            return kind
+    return None
+
+
+def _is_torchvision(function: Any) -> bool:
+    """Any other callable that holds such a transform may give it whatever it likes."""
+    if isinstance(function, torch.nn.Sequential):
+        return any(map(_is_torchvision, function))
+    return _torchvision_class(function) is not None
+
+
+def _torchvision_module(part: Any) -> str:
+    return kind.__module__ if (kind := _torchvision_class(part)) else ""
+
+
+def _name(transform: Any) -> str:
+    kinds = filter(None, map(_torchvision_class, _parts(transform)))
+    return next(kinds, type(transform)).__name__
 
 
 def _parts(transform: Any) -> list[Any]:
-    inner = getattr(transform, "transforms", ())
+    is_chain = isinstance(transform, torch.nn.Sequential)
+    inner = transform if is_chain else getattr(transform, "transforms", ())
     return [transform, *(part for child in inner for part in _parts(child))]

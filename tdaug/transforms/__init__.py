@@ -1,5 +1,6 @@
 """The transforms, by family. Each only draws operations: the engines carry them out."""
 
+from tdaug.transforms import habits
 from tdaug.transforms.affine import RandomAffine, RandomPerspective, RandomRotation
 from tdaug.transforms.base import Transform
 from tdaug.transforms.blurs import (
@@ -161,3 +162,6 @@ __all__ = [
     "UniformTemporalSubsample",
     "Views",
 ]
+
+for _name in set(__all__) - {"Transform"}:
+    habits.refuse_habits(globals()[_name])

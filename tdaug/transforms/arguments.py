@@ -21,9 +21,14 @@ SizeLike = int | Sequence[int]
 Span = float | Sequence[float]
 """A (low, high) pair, or one number that stands for a range around the neutral value."""
 FillLike = float | Sequence[float] | Mapping[Any, Any] | None
-InterpolationLike: TypeAlias = str | InterpolationMode | int
+InterpolationLike: TypeAlias = str | InterpolationMode | PIL.Image.Resampling
 
-_PILLOW = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+_TWO_MEANINGS = {
+    1: "cv2.INTER_LINEAR is 'bilinear', and Pillow's LANCZOS is 'lanczos'",
+    2: "cv2.INTER_CUBIC is 'bicubic', and Pillow's BILINEAR is 'bilinear'",
+    3: "the nearest to cv2.INTER_AREA is 'bilinear', and Pillow's BICUBIC is 'bicubic'",
+    4: "the nearest to cv2.INTER_LANCZOS4 is 'lanczos', and to Pillow's BOX 'bilinear'",
+}
 _KINDS: dict[Any, str] = {
     tv_tensors.Image: "image",
     tv_tensors.Video: "image",
@@ -134,8 +139,18 @@ class Arguments:
 
     def interpolation(self, lanczos: bool = False) -> Any:
         """The name of a filter. Nearest is always at pixel centres."""
-        given = self._owner.interpolation
-        mode = given.value if isinstance(given, InterpolationMode) else _PILLOW.get(given, given)
+        mode = self._owner.interpolation
+        if isinstance(mode, InterpolationMode):
+            mode = mode.value
+        elif isinstance(mode, PIL.Image.Resampling):
+            mode = mode.name.lower()
+        elif isinstance(mode, Integral) and int(mode) in _TWO_MEANINGS:
+            raise ValueError(
+                f"{type(self._owner).__name__}: interpolation={mode} means one filter to OpenCV "
+                f"and another to Pillow. Give its name: {_TWO_MEANINGS[int(mode)]}."
+            )
+        elif isinstance(mode, Integral) and int(mode) == 0:  # here they agree
+            mode = "nearest"
         self.store("interpolation", "nearest" if mode == "nearest-exact" else mode)
         return self.choice(
             "interpolation", ("nearest", "bilinear", "bicubic", *["lanczos"] * lanczos)
