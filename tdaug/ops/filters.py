@@ -121,9 +121,11 @@ class Jpeg(Filter):
 
     quality: int
 
+    culprit = "JPEG"
+
     def objection(self, channels: int, size: Size, dtype: torch.dtype) -> str | None:
         if channels not in (1, 3):
-            return f"it has {channels} channels, and JPEG holds 1 or 3. Put ta.RGB() before it."
+            return f"it has {channels} channels, not 1 or 3. Put ta.RGB() before it."
         return None
 
 
@@ -133,6 +135,8 @@ class Projection(AnyRange):
 
     matrix: torch.Tensor
     mean: torch.Tensor
+
+    culprit = "LinearTransformation"
 
     def objection(self, channels: int, size: Size, dtype: torch.dtype) -> str | None:
         if not dtype.is_floating_point:

@@ -46,6 +46,8 @@ class Erase(Filter):
     fill: tuple[float, ...] | None
     seed: int = 0
 
+    culprit = "RandomErasing or CoarseDropout"
+
     def effects(self, size: Size) -> int:
         return Effect.CONVERTS | Effect.MEASURES
 
@@ -77,7 +79,7 @@ class Shade(Filter):
         return np.sort(np.where(crosses, at, width).clip(0, width).astype(np.int32))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, repr=False)
 class Blend(Filter):
     """A weighted sum of what several chains of operations make of an image.
 
@@ -87,11 +89,22 @@ class Blend(Filter):
     chains: tuple[tuple[Op, ...], ...]
     weights: tuple[float, ...]
 
+    culprit = "AugMix"
+
+    def __repr__(self) -> str:
+        terms = zip(self.weights, self.chains, strict=True)
+        return f"AugMix({' + '.join(f'{weight:.3g} * {list(chain)}' for weight, chain in terms)})"
+
+    @property
+    def warps(self) -> list[Warp]:
+        """The moves inside the chains, which no annotation follows."""
+        return [op for chain in self.chains for op in chain if isinstance(op, Warp)]
+
     def effects(self, size: Size) -> int:
         return Effect.COLOURS | Effect.MEASURES
 
     def objection(self, channels: int, size: Size, dtype: torch.dtype) -> str | None:
         if channels not in (1, 3):
             return f"it has {channels} channels, not 1 or 3. Put ta.RGB() before it."
-        fills = (op.fill.image for chain in self.chains for op in chain if isinstance(op, Warp))
+        fills = (warp.fill.image for warp in self.warps)
         return next(filter(None, (_fill_objection(f, channels, dtype) for f in fills)), None)

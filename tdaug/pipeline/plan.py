@@ -108,7 +108,20 @@ def _converts_boxes(step: Step) -> bool:
 
 
 class Plans(list[Any]):
-    """The plan of each element of a batch: a list, nested like the batch dims."""
+    """The plan of each element of a batch: a list, nested like the batch dims.
+
+    Its slices, copies and sums are ``Plans`` too.
+    """
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return Plans(found) if isinstance(index, slice) else found
+
+    def __add__(self, other: list[Any]) -> "Plans":  # type: ignore[override]
+        return Plans(super().__add__(other))
+
+    def copy(self) -> "Plans":
+        return Plans(self)
 
     def __call__(self, *given: Any, source: Any = None) -> Any:
         """Apply each plan to its element."""

@@ -10,6 +10,7 @@ from typing import Any
 from tdaug.errors import RoleError
 from tdaug.geometry import Matrix, Size
 from tdaug.ops import Effect, Op, Warp
+from tdaug.ops.paints import Blend
 from tdaug.pipeline.calling import Call
 from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Content
@@ -122,11 +123,12 @@ def _describe(warp: Warp, old: Size) -> str:
 class Replay(Run):
     """A run that has been drawn already."""
 
-    __slots__ = ("step",)
+    __slots__ = ("_blends_moves", "step")
 
     def __init__(self, step: Fused) -> None:
         super().__init__(step.options)
         self.step = step
+        self._blends_moves = any(type(op) is Blend and op.warps for op in step.ops)
         self.needs.add(step, step.effects)
 
     def draw(self, scene: Scene) -> Stage:
@@ -134,6 +136,11 @@ class Replay(Run):
         scene.check(self.needs)
         if step.effects & (Effect.MOVES | Effect.MEASURES) and scene.size != step.size:
             raise wrong_size(scene.layout.spatial[0], scene.size, step.size)
+        if self._blends_moves and scene.layout.others:
+            raise RoleError(
+                "The plan's AugMix was drawn for an image alone, and blends moves that "
+                f"{scene.layout.others[0]!r} cannot follow. Draw the plan for the whole sample."
+            )
         return Stage(list(step.ops), scene.size, self.options, self.needs)
 
 

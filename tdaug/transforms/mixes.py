@@ -12,7 +12,7 @@ from typing import Any
 from tdaug.fuse import Rect
 from tdaug.keys import Key, canonical
 from tdaug.ops import Effect
-from tdaug.pipeline.mixing.blends import Blend, Cut, Paste, outlined_group
+from tdaug.pipeline.mixing.blends import Cut, Overlay, Paste, outlined_group
 from tdaug.pipeline.mixing.labels import Labels
 from tdaug.pipeline.mixing.mosaic import Tiles
 from tdaug.pipeline.mixing.parts import Mixing
@@ -125,8 +125,8 @@ class MixUp(_Weighed):
     objects of both are kept. In a batch, the partner is the element before.
     """
 
-    def draw_mix(self, scenes: Sequence[Scene], rng: Rng) -> Blend:
-        return Blend(_beta(self.alpha, rng), self._labels)
+    def draw_mix(self, scenes: Sequence[Scene], rng: Rng) -> Overlay:
+        return Overlay(_beta(self.alpha, rng), self._labels)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

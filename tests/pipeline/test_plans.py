@@ -175,3 +175,22 @@ def test_steps_that_may_move_pixels_in_unknown_ways_do_not_invert():
             ta.Compose([step]).plan(sample).invert(found)
     plan = ta.Compose([lambda td: td, ta.RandomVerticalFlip(1)]).plan(sample)
     assert plan.invert(found, ignore_callables=True).equal(found.flip(1))
+
+
+def test_a_slice_of_plans_replays_and_inverts():
+    batch = ta.collate([shaded(i) for i in range(4)])
+    out = ta.Compose([ta.Letterbox(64), ta.RandomHorizontalFlip()], record=True)(batch, seed=0)
+    plans = out["plan"]
+    assert plans[1::2](batch[1::2])["image"].equal(out["image"][1::2])
+    back = (plans[2:3] + plans.copy()[3:]).invert({"boxes": out["boxes"][2:]})
+    close(torch.cat(back["boxes"]), torch.cat(batch["boxes"][2:]))
+    with pytest.raises(ta.RoleError, match="whole batch"):
+        ta.CutMix().plan(batch)[:2](batch[:2])
+
+
+def test_a_blend_of_moves_is_not_replayed_on_annotations():
+    sample = shaded(0)
+    plan = ta.AugMix(10, 8).plan(sample["image"], seed=0)
+    assert "AugMix(" in repr(plan) and "Warp" in repr(plan)
+    with pytest.raises(ta.RoleError, match="whole sample"):
+        plan(sample)

@@ -241,3 +241,20 @@ def test_map_needs_a_source():
         batch.map(ta.MixUp(num_classes=4), num_workers=0)
     out = batch.map(ta.MixUp(num_classes=4, source=list(batch)), num_workers=0)
     close(out["label"] @ torch.arange(4.0), out["image"].mean((1, 2, 3)))
+
+
+@pytest.mark.parametrize("mix", [ta.MixUp, ta.CutMix])
+def test_a_sample_that_meets_itself_keeps_each_object_once(mix):
+    sample = shaded(1).exclude("mask")
+    for seed in range(5):
+        [last_of_an_epoch] = mix()(ta.collate([sample]), seed=seed)
+        for out in (last_of_an_epoch, mix(source=[sample.clone()])(sample, seed=seed)):
+            assert out["boxes"].equal(sample["boxes"]) and out["names"] == sample["names"]
+
+
+def test_several_class_numbers_are_not_blended():
+    batch = classified(2)
+    with pytest.raises(ta.RoleError, match="several class numbers"):
+        ta.MixUp()(batch.set("label", torch.tensor([[0, 7], [1, 7]])))
+    out = ta.MixUp()(batch.set("label", torch.tensor([[0, 1], [1, 1]])))
+    close(out["label"][:, 0], out["image"].mean((1, 2, 3)))

@@ -125,3 +125,9 @@ def test_the_engines_agree(name):
     for seed in range(12):
         apart = (aug(clip, seed=seed) - reference(aug)(clip, seed=seed)).abs()
         assert (apart > 1e-4).float().mean() < 0.01  # a threshold may fall between the two
+
+
+@pytest.mark.parametrize("step", [ta.AugMix(), ta.JPEG(50)], ids=["AugMix", "JPEG"])
+def test_an_operation_that_can_object_knows_its_transform(step):
+    [op] = step.plan(torch.zeros(3, 8, 8), seed=0).steps[0].ops
+    assert op.culprit == type(step).__name__

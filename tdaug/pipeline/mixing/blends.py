@@ -31,7 +31,7 @@ _NO_ROWS = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
-class Blend:
+class Overlay:
     """The sample counts ``weight``, and its partner the rest. All objects stay."""
 
     weight: float
@@ -44,10 +44,26 @@ class Blend:
         check_one_size("MixUp", own, other)
         mixed = {key: _blend(own.leaves[key], other.leaves[key], self.weight) for key in own.images}
         mixed |= _soft_label(label, own, other, self.weight)
-        return merged(own, [own.leaves, other.leaves], mixed)
+        sides = [own.leaves] if _is_twin(own, other) else [own.leaves, other.leaves]
+        return merged(own, sides, mixed)
 
     def __str__(self) -> str:
         return f"blend, with a weight of {self.weight:.4g} for the sample"
+
+
+Blend = Overlay  # the name under which store/trusting.py knows it
+
+
+def _is_twin(own: Scene, other: Scene) -> bool:
+    """Whether a sample has met itself, as in a batch of one. Its objects must not count twice."""
+    rows = [key for group in own.layout.groups for key in group.keys]
+    return bool(rows) and all(_same(own.leaves[k], other.leaves[k]) for k in (*rows, *own.images))
+
+
+def _same(a: object, b: object) -> bool:
+    if a is b or not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+        return True  # a list may hold anything, so the tensors decide
+    return a.device == b.device and not a.is_meta and plain(a).equal(plain(b))
 
 
 def _blend(own: Tensor, other: Tensor, weight: float) -> Tensor:
@@ -83,6 +99,9 @@ class Cut:
         left, top, right, bottom = self.rect
         share = (right - left) * (bottom - top) / (own.size[0] * own.size[1])
         cover, theirs = Cover(self.rect), other.leaves.copy()
+        mixed = _pasted(own, other, cover) | _soft_label(label, own, other, 1 - share)
+        if _is_twin(own, other):
+            return merged(own, [own.leaves], mixed)
         if not share:
             for group in other.layout.groups:
                 keep_rows(theirs, group, _NO_ROWS)
@@ -90,7 +109,6 @@ class Cut:
             cut = Warp.crop(top, left, bottom - top, right - left)
             annotator = Annotator(other, [cut, Warp.crop(-top, -left, *own.size)])
             annotator.move_all([], True, theirs, other.nodes.copy(), allocate_alone)
-        mixed = _pasted(own, other, cover) | _soft_label(label, own, other, 1 - share)
         return merged(own, [uncovered(own, cover), theirs], mixed)
 
     def __str__(self) -> str:

@@ -85,7 +85,15 @@ class Labels:
                     f"The label {key!r} is {label.dtype} of shape {tuple(label.size())}. With "
                     f"num_classes={count} it has to be one integer or {count} weights."
                 )
-            return label if label.is_floating_point() else label.float()
+            if label.is_floating_point():
+                return label
+            weights = label.float()
+            if not label.is_meta and (weights != weights.clamp(0, 1)).any():
+                raise RoleError(
+                    f"The label {key!r} holds several class numbers, which cannot be blended. Make "
+                    "it a 0 or a 1 for each class, or floats."
+                )
+            return weights
         if count is None:
             raise RoleError(f"The label {key!r} is a class number. Give the mix num_classes=.")
         if not label.is_meta and not 0 <= int(label) < count:

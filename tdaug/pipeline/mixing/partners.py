@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from torch import Tensor
-
-from tdaug.containers import flatten, retype, untyped
-from tdaug.pipeline.calling import Call
+from tdaug.containers import flatten, untyped
+from tdaug.pipeline.calling import Call, copied
 from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Content
 from tdaug.pipeline.mixing.labels import Labels
@@ -124,13 +122,8 @@ def meet(jobs: list[Job], run_all: Callable[[list[Job]], list[Content]]) -> None
 
 
 def _copied(content: Content) -> Content:
-    def copy(leaf: Any) -> Any:
-        if isinstance(leaf, Tensor):
-            return retype(leaf.clone(), leaf)
-        return leaf.copy() if isinstance(leaf, list) else leaf
-
     with untyped():
-        return content._replace(leaves={key: copy(leaf) for key, leaf in content.leaves.items()})
+        return content._replace(leaves={key: copied(leaf) for key, leaf in content.leaves.items()})
 
 
 def read(source: Any, index: int, seed: int | None) -> Content:

@@ -133,7 +133,13 @@ class Mixing(Seated):
 
     def _fetch(self, partner: Partner) -> Content:
         if partner.in_batch:
-            return self._seat().party.contents[partner.position]
+            contents = self._seat().party.contents
+            if partner.position >= len(contents):
+                raise RoleError(
+                    f"The plan mixes in batch[{partner.position}], but this batch has "
+                    f"{len(contents)} samples. Apply all its plans to the whole batch."
+                )
+            return contents[partner.position]
         if self.source is None:
             raise RoleError(
                 "This plan mixes in samples of a dataset, which it does not keep once it is "
