@@ -31,6 +31,11 @@ _DTYPES = {
 _TYPES = {
     n: getattr(tv_tensors, n) for n in ("Image", "Video", "Mask", "BoundingBoxes", "KeyPoints")
 }
+_FORMS = {
+    "transform": ("args",), "role": ("args",), "items": (), "dtype": ("tensor",), "type": (),
+    "source": (),
+}  # fmt: skip
+"""The key that says what a dict stands for, and the others that it may have."""
 
 
 def register(kind: T) -> T:
@@ -137,22 +142,22 @@ def _decoded(value: Any, where: str, source: Any) -> Any:
         return tuple(_decoded(each, f"{where}[{i}]", source) for i, each in enumerate(value))
     if not isinstance(value, Mapping):
         return value
-    for tag, known in (("transform", _TRANSFORMS), ("role", _ROLES)):
-        if tag in value:
-            for key in value:
-                _known(key, (tag, "args"), "key", where)
-            kind = known[_known(value[tag], known, tag, where)]
-            return _built(kind, value.get("args") or {}, where, source)
-    if "items" in value:
+    if not (tag := next((tag for tag in _FORMS if tag in value), None)):
+        if value and all(isinstance(each, Mapping) and "role" in each for each in value.values()):
+            raise ValueError(f"{where}: write a dict as {{items: [[key, value], ...]}}.")
+        tag = _known(next((key for key in value if key != "args"), None), _FORMS, "key", where)
+    for key in value:
+        _known(key, (tag, *_FORMS[tag]), "key", where)
+    if known := {"transform": _TRANSFORMS, "role": _ROLES}.get(tag):
+        kind = known[_known(value[tag], known, tag, where)]
+        return _built(kind, value.get("args") or {}, where, source)
+    if tag == "items":
         return dict(_decoded(value["items"], where, source))
-    if "dtype" in value:
+    if tag == "dtype":
         dtype = _DTYPES[_known(value["dtype"], _DTYPES, "dtype", where)]
         return torch.tensor(value["tensor"], dtype=dtype) if "tensor" in value else dtype
-    if "type" in value:
+    if tag == "type":
         return _TYPES[_known(value["type"], _TYPES, "type", where)]
-    if "source" not in value:
-        tags = ("transform", "role", "items", "dtype", "type")
-        _known(next((key for key in value if key != "args"), None), tags, "key", where)
     if source is None:
         raise ValueError(f"{where} was a dataset. Call ta.from_config(data, source=dataset).")
     return source

@@ -1,7 +1,8 @@
 """Well-known recipes as ordinary pipelines. ``train=False`` gives each one's evaluation steps."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
 
 import torch
 
@@ -15,20 +16,37 @@ __all__ = [
     "rt_detr", "segmentation", "simclr", "ssd", "yolo",
 ]  # fmt: skip
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _FLOAT = T.ToDtype(torch.float32, scale=True)
-_NORMALISED = (_FLOAT, T.Normalize(IMAGENET_MEAN, IMAGENET_STD))
+_NORMALISED = (_FLOAT, T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
 _FLIP = T.RandomHorizontalFlip()
 _SANE = T.SanitizeBoundingBoxes()
 _XYXY = T.ConvertBoundingBoxFormat("XYXY", normalized=False)
 _SHARES = T.ConvertBoundingBoxFormat("CXCYWH", normalized=True)
 _MEAN_COLOUR = (123, 117, 104)
 
+P = ParamSpec("P")
+
+
+def _preset(make: Callable[P, T.Compose]) -> Callable[P, T.Compose]:
+    """Refuses a size or the name of a split in place of ``train``, where each would be true."""
+
+    @functools.wraps(make)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T.Compose:
+        if (train := args[0] if args else kwargs.get("train", True)) not in (True, False):
+            raise TypeError(
+                f"{make.__name__}: train has to be True or False, not {train!r}. Give any other "
+                "argument by its name."
+            )
+        return make(*args, **kwargs)
+
+    return checked
+
 
 def _centre(size: int, short_side: int) -> T.Compose:
     return T.Compose([T.Resize(short_side), T.CenterCrop(size), *_NORMALISED])
 
 
+@_preset
 def imagenet(train: bool = True, *, size: int = 224) -> T.Compose:
     """A random resized crop and a flip."""
     if not train:
@@ -36,6 +54,7 @@ def imagenet(train: bool = True, *, size: int = 224) -> T.Compose:
     return T.Compose([T.RandomResizedCrop(size), _FLIP, *_NORMALISED])
 
 
+@_preset
 def imagenet_v2(train: bool = True, *, num_classes: int = 1000, source: Any = None) -> T.Compose:
     """torchvision's second recipe. It mixes, so it takes a batch unless it has a ``source``."""
     if not train:
@@ -48,6 +67,7 @@ def imagenet_v2(train: bool = True, *, num_classes: int = 1000, source: Any = No
     return T.Compose([*steps, *_NORMALISED, T.RandomErasing(0.1), T.RandomChoice(mixes)])
 
 
+@_preset
 def cifar(
     train: bool = True, *, mean: Sequence[float] = (0.4914, 0.4822, 0.4465),
     std: Sequence[float] = (0.247, 0.2435, 0.2616),
@@ -61,18 +81,21 @@ def _for_torchvision(steps: list[T.Transform], train: bool) -> T.Compose:
     return T.Compose([*steps, _FLIP, _FLOAT, _SANE, _XYXY] if train else [_FLOAT, _XYXY])
 
 
+@_preset
 def ssd(train: bool = True) -> T.Compose:
     """For torchvision's detectors, which resize and normalise by themselves."""
     zoom = T.RandomZoomOut(_MEAN_COLOUR)
     return _for_torchvision([T.RandomPhotometricDistort(), zoom, T.RandomIoUCrop()], train)
 
 
+@_preset
 def lsj(train: bool = True, *, size: int = 1024) -> T.Compose:
     """Large-scale jitter, for torchvision's detectors."""
     pad = T.PadIfNeeded(size, position="top_left", fill=_MEAN_COLOUR)
     return _for_torchvision([T.ScaleJitter((size, size)), pad, T.RandomCrop(size)], train)
 
 
+@_preset
 def detr(train: bool = True) -> T.Compose:
     """Many scales, half of them after a crop. Boxes end as CXCYWH shares of the image."""
     if not train:
@@ -82,6 +105,7 @@ def detr(train: bool = True) -> T.Compose:
     return T.Compose([_FLIP, T.RandomApply([crop]), scales, *_NORMALISED, _SHARES])
 
 
+@_preset
 def rt_detr(train: bool = True, *, size: int = 640, stop_epoch: int = 71) -> T.Compose:
     """RT-DETRv2 and D-FINE. From ``stop_epoch``, only the flip is left."""
     if not train:
@@ -92,6 +116,7 @@ def rt_detr(train: bool = True, *, size: int = 640, stop_epoch: int = 71) -> T.C
     return T.Compose([*steps, _FLOAT, _SHARES])
 
 
+@_preset
 def yolo(
     train: bool = True, *, size: int = 640, source: Any = None, mosaic_epochs: int | None = None
 ) -> T.Compose:
@@ -113,6 +138,7 @@ def yolo(
     return T.Compose([*start, *steps], min_visibility=0.1)
 
 
+@_preset
 def segmentation(
     train: bool = True, *, base_size: int = 520, crop_size: int = 480, ignore_index: int = 255
 ) -> T.Compose:
@@ -124,6 +150,7 @@ def segmentation(
     return T.Compose([*steps, dtypes, _NORMALISED[1]])
 
 
+@_preset
 def raft(
     train: bool = True, *, size: SizeLike = (368, 496), scale: Sequence[float] = (0.1, 1.0),
     frames: tuple[Key, Key] = ("image1", "image2"),
@@ -149,6 +176,7 @@ def _view(
     return T.Compose([*steps, *_NORMALISED])
 
 
+@_preset
 def dino(
     train: bool = True, *, local_views: int = 8, global_area: Sequence[float] = (0.4, 1.0),
     local_area: Sequence[float] = (0.05, 0.4),
@@ -166,12 +194,14 @@ def dino(
     return T.Compose([views])
 
 
+@_preset
 def simclr(train: bool = True, *, size: int = 224) -> T.Compose:
     """Two views, ``view1`` and ``view2``."""
     view = _view(size, (0.08, 1.0), T.ColorJitter(0.8, 0.8, 0.8, 0.2), 0.5)
     return T.Compose([T.Views(view1=view, view2=view)]) if train else imagenet(False, size=size)
 
 
+@_preset
 def pose(train: bool = True, *, size: SizeLike = (256, 192)) -> T.Compose:
     """Top-down pose, for samples with one person's box and keypoints."""
     if not train:
@@ -180,25 +210,28 @@ def pose(train: bool = True, *, size: SizeLike = (256, 192)) -> T.Compose:
     return T.Compose([_FLIP, crop, *_NORMALISED])
 
 
-def _each(step: T.Transform, keys: Sequence[Key] | None) -> T.Compose:
-    if keys is None:
-        return T.Compose([step])
+def _each(step: T.Transform, keys: Sequence[Key]) -> list[T.Compose]:
     if isinstance(keys, str):
         raise TypeError(f"Give a list of keys, such as [{keys!r}].")
-    steps = [T.Compose([step], keys=[key]) for key in keys]
-    return T.Compose(steps, roles=dict.fromkeys(keys, Image()))
+    return [T.Compose([step], keys=[key]) for key in keys]
 
 
+@_preset
 def lerobot(train: bool = True, *, cameras: Sequence[Key] | None = None) -> T.Compose:
     """Three of five colour changes. Each of the ``cameras`` has a draw for all its frames."""
     changes = [T.ColorJitter(brightness=0.2), T.ColorJitter(contrast=0.2)]
     changes += [T.ColorJitter(saturation=0.5), T.ColorJitter(hue=0.05)]
     sharpness = T.RandomChoice([T.RandomAdjustSharpness(n / 20, 1.0) for n in range(10, 31)])
-    return _each(T.SomeOf([*changes, sharpness], 3), cameras) if train else T.Compose([])
+    some = T.SomeOf([*changes, sharpness], 3)
+    if not train or cameras is None:
+        return T.Compose([some] if train else [])
+    return T.Compose(_each(some, cameras), roles=dict.fromkeys(cameras, Image()))
 
 
+@_preset
 def drq(
     train: bool = True, *, pad: int = 4, keys: Sequence[Key] = ("pixels", ("next", "pixels"))
 ) -> T.Compose:
     """A random shift, drawn apart for each of ``keys``: the observation and the next one."""
-    return _each(T.RandomShift(pad), keys) if train else T.Compose([])
+    # To declare them images would be to say that their channels come first.
+    return T.Compose(_each(T.RandomShift(pad), keys) if train else [])

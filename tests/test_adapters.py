@@ -80,7 +80,7 @@ def test_pretrained_detr_scores_as_with_its_own_processor(data):
     model = transformers.DetrForObjectDetection.from_pretrained(name).eval()
     processor = transformers.AutoImageProcessor.from_pretrained(name)
     dataset = ta.datasets.Coco(data / "coco" / "images", file)
-    normalise = ta.Normalize(ta.presets.IMAGENET_MEAN, ta.presets.IMAGENET_STD)
+    normalise = ta.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
     steps = [ta.Letterbox(1066, stride=32), ta.RandomHorizontalFlip(1), FLOAT, normalise]
     aug, ours, theirs = ta.Compose(steps, record=True), [], []
     with torch.no_grad():

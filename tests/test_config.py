@@ -41,6 +41,8 @@ def test_round_trip(name):
         ({"transform": "Resize", "args": {"sise": 3}}, "nearest is 'size'"),
         ({"transform": "Resize", "size": 3}, "not a known key"),
         ({"transform": "ToDtype", "args": {"dtype": {"dtype": "load"}}}, "not a known dtype"),
+        ({"transform": "ToDtype", "args": {"dtype": {"dtype": "half", "scale": 1}}}, "'scale'"),
+        ({"transform": "Compose", "args": {"roles": {"seg": {"role": "Mask"}}}}, "items: "),
     ],
 )
 def test_unknown_names_are_reported(pipeline, message):

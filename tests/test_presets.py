@@ -74,3 +74,18 @@ def test_observations_and_cameras_draw_apart():
     for aug in (ta.presets.drq(), ta.presets.lerobot(cameras=["pixels", ("next", "pixels")])):
         out = aug(td, seed=0)
         assert not out["pixels"].equal(out["next", "pixels"]) and out["action"].equal(td["action"])
+
+
+@pytest.mark.parametrize("train", [160, "val", None])
+def test_only_a_bool_says_whether_to_train(train):
+    with pytest.raises(TypeError, match="True or False"):
+        ta.presets.imagenet(train)
+
+
+def test_drq_does_not_shift_the_channels_of_channels_last_frames():
+    frames, aug = noise(4, 20, 20, 3), ta.presets.drq(keys=["pixels"])
+    with pytest.raises(ta.RoleError, match="channels-last"):
+        aug(TensorDict({"pixels": frames}, [4]))
+    last = ta.Sample({"pixels": frames}, [4], roles={"pixels": ta.roles.Image("HWC")})
+    first = TensorDict({"pixels": frames.movedim(-1, 1)}, [4])
+    assert aug(last, seed=0)["pixels"].movedim(-1, 1).equal(aug(first, seed=0)["pixels"])

@@ -11,14 +11,15 @@ from tensordict import TensorDictBase
 from torch import Tensor
 
 from tdaug import roles as role_types
-from tdaug.containers import flatten, members, plain
+from tdaug.containers import members, plain
 from tdaug.errors import RoleError
 from tdaug.images import to_image, to_mask
 from tdaug.keys import Key, is_within, parts
+from tdaug.pipeline.inputs import loose_content
 from tdaug.resolve import find_roles
 from tdaug.rng import Seed, key_of
 from tdaug.roles import Role
-from tdaug.transforms import Normalize
+from tdaug.transforms import Compose, Normalize
 from tdaug.viz import colours
 from tdaug.viz.marks import Bones, Classes, Marks
 from tdaug.viz.panel import Panel, grid
@@ -106,7 +107,7 @@ def preview(
     draws = [
         transform(sample, **({"seed": (*key_of(seed), i)} if seeded else {})) for i in range(n)
     ]
-    if len(found := list(_normalisers(transform))) == 1 and "mean" not in options:
+    if len(found := list({*_normalisers(transform)})) == 1 and "mean" not in options:
         options |= {
             "mean": np.ravel(found[0].mean).tolist(),
             "std": np.ravel(found[0].std).tolist(),
@@ -132,7 +133,7 @@ def _each(samples: Any) -> list[Any]:
 
 
 def _marks(sample: Any, declared: Any, classes: Classes | None, skeleton: Bones | None) -> Marks:
-    leaves, nodes = flatten(sample)
+    leaves, nodes, _ = loose_content(Compose([], roles=declared, backend="torch"), sample)
     tables = [key for key, size in nodes.items() if size]
     findings = find_roles(leaves, tables, getattr(sample, "roles", {}), declared)
     for key, (role, _, _) in findings.items():

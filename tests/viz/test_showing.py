@@ -77,3 +77,15 @@ def test_depth_flow_and_frames_get_panels(tmp_path):
 def test_nothing_to_show_is_an_error():
     with pytest.raises(ta.RoleError, match="no image"):
         ta.show({"state": torch.ones(3)})
+
+
+def test_arrays_are_shown_as_a_transform_reads_them():
+    sample = {"image": noise(3, *SIZE), "mask": noise(*SIZE) // 64}
+    arrays = {"image": sample["image"].movedim(0, -1).numpy(), "mask": sample["mask"].numpy()}
+    assert np.array_equal(drawn(arrays), drawn(sample))
+
+
+def test_a_preview_undoes_the_normalisation_that_its_views_share():
+    sample, normalise = {"image": smooth(*SIZE)}, ta.Normalize(0.1, 3.0)
+    picture = ta.preview(ta.Views(a=normalise, b=normalise), sample, 1, size=64)
+    assert np.abs(pixels(picture) - drawn(sample)).max() <= 1
