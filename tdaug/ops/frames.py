@@ -10,7 +10,7 @@ from tdaug import roles
 from tdaug.errors import RoleError
 from tdaug.geometry import Size
 from tdaug.keys import Key
-from tdaug.ops.base import Edit, Effect
+from tdaug.ops.base import Edit
 from tdaug.ops.edits import typed_like
 from tdaug.resolve import Finding, rank
 from tdaug.roles import Role
@@ -32,9 +32,6 @@ class PickFrames(Edit):
     count: int
     also: tuple[Key, ...]
     dims: Mapping[Key, int] | None = None
-
-    def effects(self, size: Size) -> int:
-        return Effect.NONE
 
     def bound(self, leaves: Mapping[Key, Any], found: Mapping[Key, Finding], size: Size) -> Edit:
         dims = {

@@ -98,7 +98,7 @@ def _passes(stage: Stage, scene: Scene) -> list[str]:
             lines += [f"  {key!r} (reference): {op!r}" for op in ops]
             continue
         for each in passes_for(image, ops, stage.options):
-            lines.append(f"  {key!r} ({engine}): {describe(each)}")
+            lines.append(f"  {key!r} ({engine}): {_describe(each)}")
     return lines + (_through_host(stage, scene) if stage.annotates else [])
 
 
@@ -113,7 +113,7 @@ def _through_host(stage: Stage, scene: Scene) -> list[str]:
     return [f"  through the host: {', '.join(names)}"] if names else []
 
 
-def describe(each: Pass | Filter) -> str:
+def _describe(each: Pass | Filter) -> str:
     if isinstance(each, Filter):
         return repr(each)
     words, resample = [], each.resample

@@ -17,10 +17,6 @@ def adjust(name: str, amount: float) -> Colour:
     return Colour(getattr(formulas, name), (amount,))
 
 
-def to_grey(channels: int) -> list[Op]:
-    return [Colour(formulas.grey), Channels((0,) * channels)]
-
-
 @dataclass(frozen=True)
 class ColorJitter(Transform):
     """Change brightness, contrast, saturation and hue, by random amounts in a random order.
@@ -62,4 +58,4 @@ class Grayscale(Transform):
         Arguments(self).choice("num_output_channels", (1, 3))
 
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
-        return to_grey(self.num_output_channels)
+        return [Colour(formulas.grey), Channels((0,) * self.num_output_channels)]

@@ -15,7 +15,7 @@ BORDERS = ("constant", "edge", "reflect", "symmetric")
 Sides = tuple[int, int, int, int]
 
 
-def checked_padding(check: Arguments) -> Sides:
+def _checked_padding(check: Arguments) -> Sides:
     """Left, top, right and bottom, from one number, from (x, y), or from all four."""
     sides = check.numbers("padding", (1, 2, 4), -MAX_PIXELS, MAX_PIXELS, whole=True)
     return sides * (4 // len(sides))  # type: ignore[return-value]
@@ -94,7 +94,7 @@ class RandomCrop(Transform):
         check = Arguments(self)
         check.flag("pad_if_needed")
         check.choice("padding_mode", BORDERS)
-        sides = (0, 0, 0, 0) if self.padding is None else checked_padding(check)
+        sides = (0, 0, 0, 0) if self.padding is None else _checked_padding(check)
         self._set(_size=check.size(), _sides=sides, _fill=check.fill())
 
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
@@ -123,7 +123,7 @@ class Pad(Transform):
     def __post_init__(self) -> None:
         check = Arguments(self)
         check.choice("padding_mode", BORDERS)
-        sides = checked_padding(check)
+        sides = _checked_padding(check)
         effects = Effect.MOVES | (Effect.DROPS if min(sides) < 0 else 0)
         self._set(_sides=sides, _fill=check.fill(), effects=effects)
 

@@ -33,7 +33,7 @@ class Resizing(Transform):
         return Warp.resize(old, new, self.interpolation, self.antialias)  # type: ignore[arg-type]
 
 
-def by_short_side(size: Size, short: int | None, longest: int | None = None) -> Size:
+def _by_short_side(size: Size, short: int | None, longest: int | None = None) -> Size:
     """The size with this shorter side and the same shape, but no longer than ``longest``."""
     least, most = min(size), max(size)
     if short is not None:
@@ -67,7 +67,7 @@ class Resize(Resizing):
         self._set(_fixed=self.size if fixed else None, _short=short)
 
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
-        new = self._fixed or by_short_side(canvas.size, self._short, self.max_size)
+        new = self._fixed or _by_short_side(canvas.size, self._short, self.max_size)
         return [self.resize(canvas.size, new)]
 
 
@@ -127,7 +127,7 @@ class RandomResize(Resizing):
 
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
         short = rng.integer(self.min_size, self.max_size - 1)
-        return [self.resize(canvas.size, by_short_side(canvas.size, short))]
+        return [self.resize(canvas.size, _by_short_side(canvas.size, short))]
 
 
 @dataclass(frozen=True)
