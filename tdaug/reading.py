@@ -8,7 +8,7 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import PIL.Image
@@ -20,7 +20,7 @@ from tdaug.geometry import Matrix
 from tdaug.images import to_image, to_mask
 
 Bytes = bytes | bytearray | memoryview
-Source = str | os.PathLike[str] | Bytes
+Source = str | os.PathLike[str] | Bytes | BinaryIO
 
 _ORIENTATION = 0x0112
 _TIFF_BITS = 0x0102
@@ -41,7 +41,8 @@ def read_image(source: Source, *, exif: bool = True, rgb: bool = True) -> tv_ten
     """A file, or its bytes, as an upright RGB ``Image``: uint8, or uint16 if the file has 16 bits.
 
     ``exif=False`` ignores the EXIF orientation. ``rgb=False`` keeps grey and alpha channels as the
-    file has them. An animation gives its first frame. A bad file raises ``DataError``.
+    file has them. An animation gives its first frame. An open binary file is read from where it
+    stands, and left open. A bad file raises ``DataError``.
     """
     return ImageFile(source, exif=exif).image(rgb=rgb)
 
@@ -58,9 +59,9 @@ class ImageFile:
     """A file whose header has been read, so that its size is known before it is decoded."""
 
     def __init__(self, source: Source, *, exif: bool = True) -> None:
-        self.name = (
-            f"The image of {len(source)} bytes" if isinstance(source, Bytes) else str(source)
-        )
+        self.name = _name_of(source)
+        if hasattr(source, "read") and not isinstance(source, os.PathLike):
+            source = _rest_of(source, self.name)
         with _opened(source) as stream, self._blamed():
             # Only the header is read until the size is known to be acceptable.
             header = PIL.Image.open(stream)
@@ -172,5 +173,21 @@ class ImageFile:
         )
 
 
-def _opened(source: Source) -> BinaryIO:
+def _name_of(source: Source) -> str:
+    if isinstance(source, Bytes):
+        return f"The image of {len(source)} bytes"
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    return str(getattr(source, "name", None) or f"The {type(source).__name__}")
+
+
+def _rest_of(file: Any, name: str) -> bytes:
+    if isinstance(file, io.TextIOBase):
+        raise TypeError(f"{name} is open as text. Open it with mode 'rb'.")
+    if not (data := file.read()):
+        raise DataError(f"{name} is empty, or stands at its end. Call seek(0) first.")
+    return data
+
+
+def _opened(source: Any) -> BinaryIO:
     return io.BytesIO(source) if isinstance(source, Bytes) else open(os.fspath(source), "rb")

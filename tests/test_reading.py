@@ -93,6 +93,20 @@ def test_a_cut_file_is_named(tmp_path, format, kept, read):
         read(path)
 
 
+@pytest.mark.parametrize("read", [read_image, read_mask])
+def test_an_open_file_is_read_from_where_it_stands(tmp_path, read):
+    first, second = (encoded(PIL.Image.fromarray(PIXELS[..., i]), "PNG") for i in range(2))
+    (path := tmp_path / "two.png").write_bytes(first + second)
+    assert torch.equal(read(io.BytesIO(first)), read(first))
+    with path.open("rb") as file:
+        file.seek(len(first))
+        assert torch.equal(read(file), read(second))
+        with pytest.raises(DataError, match=r"two\.png.*seek\(0\)"):
+            read(file)
+    with path.open() as file, pytest.raises(TypeError, match="'rb'"):
+        read(file)
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"gone\.jpg"):
         read_image(tmp_path / "gone.jpg")
