@@ -12,6 +12,7 @@ from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, unrave
 from tdaug.containers import keyed, upstream
 from tdaug.containers.by_key import ByKey
 from tdaug.containers.sample import Sample, copied, is_key
+from tdaug.containers.views import Views
 from tdaug.keys import Key, parts
 from tdaug.roles import Role
 
@@ -38,6 +39,8 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
     """The batches of which this one is a view, nearest first, and which node of each it shows."""
     _seen: Mapping[int, Place] = MappingProxyType({})
     """Where samples last were, by id. It keeps a loop of assignments through a view linear."""
+    _views: Views | None = None
+    """One for a batch and all its views."""
 
     def __init__(self, *samples: Any, stack_dim: int = 0, **options: Any) -> None:
         from tdaug.containers.joining import adopted, joined
@@ -91,6 +94,11 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
     def _shown_by(self, view: "Batch", node: tuple[str, ...] = ()) -> "Batch":
         further = [(base, above + node) for base, above in self._bases if base() is not None]
         view._bases, view._borrowed = ((weakref.ref(self), node), *further), self._borrowed
+        if self._views is None:
+            self._views = Views()
+        if view._views is not self._views:
+            view._views = self._views
+            self._views.add(view)
         return view
 
     @property
@@ -154,12 +162,12 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
         if is_key(index):
             self.set(index, value)
             return
-        from tdaug.containers.joining import adopted, members, stack
+        from tdaug.containers.joining import adopted, borrowing, members
 
         bases = [(base, node) for ref, node in self._bases if (base := ref()) is not None]
         if self.is_locked or any(base.is_locked for base, _ in bases):
             raise RuntimeError("This batch is locked. Call unlock_() before replacing samples.")
-        value = stack(value) if isinstance(value, list | tuple) else adopted(value)
+        value = borrowing(value) if isinstance(value, list | tuple) else adopted(value)
         if type(index) is int and self.batch_dims == 1 and not value.batch_dims:
             places: list[Place] = [(index,)]
             samples = [value]
@@ -175,6 +183,8 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
         for place, new in zip(places, samples, strict=True):
             old = self._at(place)
             found = [(base, base._find(old, node), node) for base, node in bases]
+            if self._views is not None:
+                self._views.replace(old, new)
             for batch, where, node in (*found, (self, place, ())):
                 if where is not None:
                     batch._put(where, node, new)
@@ -217,6 +227,8 @@ class Batch(ByKey, LazyStackedTensorDict):  # type: ignore[misc]
 
         super().insert(index, adopted(tensordict))
         self._borrow()
+        if self._views is not None:
+            self._views.add(self)
 
     def extend(self, tensordict: Any) -> None:
         for row in list(tensordict):

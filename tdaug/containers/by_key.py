@@ -1,6 +1,7 @@
 """The side of a Batch that is a mapping from keys. Nothing here fails on a ragged batch."""
 
 from collections.abc import Callable, Iterator
+from operator import methodcaller
 from typing import Any
 
 from tensordict import LazyStackedTensorDict, unravel_key
@@ -10,7 +11,7 @@ from tdaug.containers import keyed
 from tdaug.containers.columns import RaggedError
 from tdaug.containers.container import Container
 from tdaug.containers.leaves import plain, unwrapped
-from tdaug.containers.tree import outline
+from tdaug.containers.tree import outline, walk
 from tdaug.containers.upstream import NO_DEFAULT
 from tdaug.keys import Key, canonical, parts
 
@@ -142,13 +143,29 @@ def _summary(leaves: list[Any]) -> str:
     return f"{kinds}[{sizes}] {dtypes}"
 
 
+_CHOOSING = ("select", "exclude")
+
+
 def _for_each_sample(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **options: Any) -> Any:
-        results = [getattr(sample, name)(*args, **options) for sample in self._samples()]
-        if name.endswith("_") or options.get("inplace"):
-            return self
-        batch = self._with(iter(results))
-        batch._borrowed, batch._owned = self._borrowed, self._owned
+        call, samples = methodcaller(name, *args, **options), self._samples()
+        inplace = name.endswith("_") or options.get("inplace")
+        copies = name == "clone" and options.get("recurse", args[0] if args else True)
+        if samples and not (inplace or copies):
+            keyed.stack_shared(self, call(samples[0]) if name in _CHOOSING else samples[0])
+        owned = [leaf for one in samples[:1] for path, leaf in walk(one) if path in self._owned]
+        results = [call(sample) for sample in samples]
+        batch = self if inplace else self._with(iter(results))
+        batch._borrowed = self._borrowed
+        batch._owned = (
+            self._owned
+            | {  # a key may have got another name
+                path
+                for one in results[:1]
+                for path, leaf in walk(one)
+                if any(leaf is old for old in owned)
+            }
+        )
         return batch
 
     method.__name__, method.__doc__ = name, getattr(LazyStackedTensorDict, name).__doc__

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, is_tensorclass
+from torch.utils.data import default_collate, get_worker_info
 
-from tdaug.containers import columns, upstream
+from tdaug.containers import columns, packing, transport, upstream
 from tdaug.containers.batch import Batch
 from tdaug.containers.leaves import retype
 from tdaug.containers.sample import Sample, copied, inherit
@@ -26,7 +27,7 @@ def collate(samples: Iterable[Any]) -> Batch:
         return adopted(samples)
     if isinstance(samples, Mapping):
         raise TypeError("ta.collate takes a list of samples, but got one dict.")
-    return stack(list(samples))
+    return stack(samples if isinstance(samples, list) else list(samples))
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,12 @@ class Collate:
             )
 
     def __call__(self, samples: Iterable[Any]) -> Any:
+        # Our transforms return a container, so only that is copied, and not the input as well.
+        ours = type(self) is Collate and getattr(self.transform, "takes_seed", False)
+        if ours and upstream.collate_fn_given(samples) is self:
+            batch = borrowing(samples) if isinstance(samples, list) else collate(samples)
+            result = self.transform(batch)
+            return transport.seal(result) if isinstance(result, Batch | Sample) else result
         return self.transform(collate(samples))
 
 
@@ -111,11 +118,24 @@ def _holds_nodes(item: Mapping[Any, Any]) -> bool:
 
 def stack(tensors: Sequence[Any], dim: int = 0, *, out: Any = None) -> Batch:
     """``torch.stack`` for our containers."""
-    if not len(tensors):
+    batch = borrowing(tensors, dim)
+    if out is not None:
+        return out.update_(batch)
+    if get_worker_info() is None:
+        return batch
+    # A worker sends a batch while it loads the next, when the dataset may be reusing its buffers.
+    if upstream.collate_fn_given(tensors) in (torch.stack, collate, default_collate):
+        return transport.seal(batch)  # nothing else will see it, so this is its only copy
+    return packing.cloned([batch])[0]
+
+
+def borrowing(samples: Sequence[Any], dim: int = 0) -> Batch:
+    """A stack that has the tensors of ``samples``."""
+    if not len(samples):
         raise ValueError("There are no samples to stack.")
-    batch = joined([adopted(item) for item in tensors], dim)
+    batch = joined([adopted(item) for item in samples], dim)
     batch._borrowed = True
-    return batch if out is None else out.update_(batch)
+    return batch
 
 
 def joined(own: list[Any], dim: int, name: str | None = None) -> Batch:

@@ -9,11 +9,11 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from tdaug.containers import columns
-from tdaug.containers.leaves import converted, gathered, retype, unwrapped, wrapped
+from tdaug.containers.leaves import converted, gathered, is_array, retype, unwrapped, wrapped
 from tdaug.containers.sample import Sample, copied, named
 from tdaug.containers.tree import assemble, findings, flatten, is_node, walk
 from tdaug.containers.upstream import entries
-from tdaug.keys import canonical
+from tdaug.keys import canonical, parts
 
 if TYPE_CHECKING:
     from tdaug.containers.batch import Batch
@@ -109,6 +109,22 @@ def whole(batch: "Batch", path: Path) -> Tensor:
         for holder, row in zip(places, columns.split(result, batch.batch_dims), strict=True):
             holder[name] = retype(row, holder[name])
     return result
+
+
+def stack_shared(batch: "Batch", like: Sample) -> None:
+    """Stack the keys that a batch of samples like ``like`` is about to share with ``batch``.
+
+    Later, each would stack into memory of its own, and miss the other's edits.
+    """
+    for key, finding in findings(like).items():
+        if finding.group is None:
+            with suppress(KeyError, columns.RaggedError):
+                path = parts(key)
+                places = holders(batch._samples(), path)
+                if all(
+                    isinstance(at[path[-1]], Tensor) and is_array(at[path[-1]]) for at in places
+                ):
+                    whole(batch, path)
 
 
 def write(batch: "Batch", path: Path, value: Any, inplace: bool) -> None:

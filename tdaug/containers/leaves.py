@@ -1,7 +1,7 @@
 """Single leaves: their types, and how values that are not tensors sit in a TensorDict."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,13 +67,30 @@ def converted(value: Any) -> Any:
         if not (value.flags.writeable and value.dtype.isnative and min((0, *value.strides)) == 0):
             value = np.array(value, dtype=value.dtype.newbyteorder("="), order="C")
         return torch.from_numpy(value)
-    first = value[0] if isinstance(value, list | tuple) and value else None
-    if isinstance(first, str) or hasattr(first, "canvas_size"):  # a stack would lose its meaning
+    if is_typed_list(value):
+        return _stacked_or_listed(value)
+    if isinstance(value, list | tuple) and value and isinstance(value[0], str):
         return list(value)
     if isinstance(value, int | float | np.number | np.bool_ | list | tuple):
         stored = TensorDict({"value": value}).get("value")
         return stored if isinstance(stored, Tensor) else value
     return value
+
+
+def is_typed_list(value: Any) -> bool:
+    """Whether this is a list of tv_tensors, which tensordict would stack into bare numbers."""
+    if not (isinstance(value, list | tuple) and value):
+        return False
+    return is_leaf_type(type(value[0])) or is_typed_list(value[0])
+
+
+def _stacked_or_listed(items: Sequence[Any]) -> Any:
+    """Frames or masks that are alike make one typed tensor. What has attributes stays a list."""
+    if all(isinstance(item, Tensor) and not vars(item) for item in items):
+        kinds = {(type(item), item.shape, item.dtype, item.device) for item in items}
+        if len(kinds) == 1:
+            return retype(torch.stack([plain(item) for item in items]), items[0])
+    return list(items)
 
 
 def unwrapped(leaf: Any) -> Any:

@@ -16,7 +16,7 @@ from torchvision import tv_tensors
 
 from tdaug.containers import columns, forking, upstream
 from tdaug.containers.batch import Batch
-from tdaug.containers.leaves import is_array, is_leaf_type, plain, unwrapped, wrapped
+from tdaug.containers.leaves import is_array, is_leaf_type, plain, retype, unwrapped, wrapped
 from tdaug.containers.sample import NO_ROLES, Sample
 from tdaug.containers.tree import is_node
 from tdaug.containers.upstream import dim_names, entries, new_node
@@ -217,5 +217,10 @@ def _built(slot: Any, sources: list[Iterator[Tensor]], moved: torch.device | Non
 def cloned(values: Sequence[Any]) -> list[Any]:
     """``values`` with tensors of their own."""
     skeleton, found = take_apart(values)
-    data = [c.copy() if c.is_dense else [leaf.clone() for leaf in loose(c)] for c in found]
-    return put_together(skeleton, [cut(c.spec(), d) for c, d in zip(found, data, strict=True)])
+    leaves = [
+        cut(column.spec(), column.copy())
+        if column.is_dense and not column.leaves[0].requires_grad
+        else [retype(plain(leaf).clone(), leaf) for leaf in column.leaves]
+        for column in found
+    ]
+    return put_together(skeleton, leaves)

@@ -15,6 +15,7 @@ from tdaug.containers.leaves import (
     converted,
     gathered,
     is_leaf_type,
+    is_typed_list,
     plain,
     retype,
     unwrapped,
@@ -66,7 +67,7 @@ class Sample(Container, upstream.HookedNode):  # type: ignore[misc]
             device = source.device if device is None else device
             values = entries(copied(source))
         else:
-            values = {key: _prepared(value) for key, value in source.items()}
+            values = {key: _prepared(value, batch_size) for key, value in source.items()}
         super().__init__(values, batch_size, device, names, non_blocking)  # type: ignore[arg-type]
         own = entries(self)
         for name, value in own.items():
@@ -102,6 +103,8 @@ class Sample(Container, upstream.HookedNode):  # type: ignore[misc]
 
     def _admit(self, name: str, value: Any, inplace: bool) -> Any:
         old = entries(self).get(name)
+        if not isinstance(value, Tensor):
+            value = _with_typed_lists(value, self.batch_size)
         if inplace:
             if not (isinstance(value, Tensor) and isinstance(old, Tensor)) or value is old:
                 return value
@@ -122,7 +125,7 @@ class Sample(Container, upstream.HookedNode):  # type: ignore[misc]
     def update(self, source: Any = None, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
         """As ``TensorDict.update``. A leaf that comes from a Sample brings its role."""
         source = kwargs.pop("input_dict_or_td", source)
-        super().update(source, *args, **kwargs)
+        super().update(_with_typed_lists(source, self.batch_size), *args, **kwargs)
         if isinstance(source, TensorDict):
             only = kwargs.get("keys_to_update")
             wanted = None if only is None else [parts(unravel_key(key)) for key in only]
@@ -215,14 +218,25 @@ def copied(td: TensorDictBase) -> Sample:
     return sample
 
 
-def _prepared(value: Any) -> Any:
+def _prepared(value: Any, batch_size: Any) -> Any:
     if isinstance(value, Tensor | str):
         return value
     if isinstance(value, TensorDict):
         return copied(value)
     if isinstance(value, dict):
-        return {name: _prepared(child) for name, child in value.items()}
-    return value if isinstance(value, list | tuple) else converted(value)
+        return {name: _prepared(child, batch_size) for name, child in value.items()}
+    if isinstance(value, list | tuple):
+        return _with_typed_lists(value, batch_size)
+    return converted(value)
+
+
+def _with_typed_lists(value: Any, batch_size: Any) -> Any:
+    """``value`` with its lists of tv_tensors in a form that tensordict leaves as it is."""
+    if type(value) is dict:
+        return {name: _with_typed_lists(child, batch_size) for name, child in value.items()}
+    if not is_typed_list(value) or isinstance(value := converted(value), Tensor):
+        return value
+    return wrapped(value, TensorDict(batch_size=batch_size).batch_size)
 
 
 def _with_type_of(value: Tensor, like: Any) -> Tensor:

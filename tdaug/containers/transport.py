@@ -75,7 +75,15 @@ def loads(buffers: Sequence[Any]) -> list[Any]:
     return packing.put_together(skeleton, leaves)
 
 
+def seal(container: Any) -> Any:
+    """Fill a loader worker's message now. Later changes to ``container`` are not sent."""
+    vars(container)["_sealed"] = _packed(container, in_loader=True)
+    return container
+
+
 def _send(container: Any) -> tuple[Any, ...]:
+    if sealed := vars(container).pop("_sealed", None):
+        return _arrive, sealed
     if get_worker_info() is None:
         return _arrive, _packed(container, in_loader=False)
     try:

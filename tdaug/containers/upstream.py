@@ -17,6 +17,8 @@ from tensordict.base import NO_DEFAULT as NO_DEFAULT
 from torch._utils import ExceptionWrapper
 from torch.utils import _pytree
 from torch.utils.data._utils.collate import default_collate_fn_map
+from torch.utils.data._utils.fetch import _IterableDatasetFetcher, _MapDatasetFetcher
+from torch.utils.data._utils.worker import _worker_loop
 
 NodeT = TypeVar("NodeT", bound=TensorDict)
 StackT = TypeVar("StackT", bound=LazyStackedTensorDict)
@@ -155,6 +157,19 @@ def register_pytree(cls: type, flatten: Callable[..., Any], unflatten: Callable[
 def register_collate(cls: type, collate: Callable[[list[Any]], Any]) -> None:
     """Have a DataLoader without ``collate_fn`` use ``collate`` for items of exactly ``cls``."""
     default_collate_fn_map[cls] = lambda items, collate_fn_map=None: collate(items)
+
+
+_FETCHES = (_MapDatasetFetcher.fetch.__code__, _IterableDatasetFetcher.fetch.__code__)
+
+
+def collate_fn_given(items: object) -> Any:
+    """The ``collate_fn`` that got this very object, if a loader's worker sends its result as is."""
+    for frame in _frames(sys._getframe(1)):
+        caller = frame.f_back and frame.f_back.f_code
+        if caller is _worker_loop.__code__ and frame.f_code in _FETCHES:
+            call = frame.f_locals
+            return call["self"].collate_fn if call.get("data") is items else None
+    return None
 
 
 def seeding_marks() -> tuple[object, ...]:

@@ -472,3 +472,56 @@ def test_a_row_sees_an_assignment_to_its_batch():
     row = batch[1]
     batch[1, 0] = ta.Sample(n=torch.tensor(9))
     assert row["n"].tolist() == [9, 3]
+
+
+@pytest.mark.parametrize(
+    ("derive", "key"),
+    [
+        (lambda b: b.select(("meta", "scan")), ("meta", "scan")),
+        (lambda b: b.exclude("image"), ("meta", "scan")),
+        (lambda b: b.detach(), ("meta", "scan")),
+        (lambda b: b.copy(), ("meta", "scan")),
+        (lambda b: b[:].select("meta"), ("meta", "scan")),
+        (lambda b: b.flatten_keys(), "meta.scan"),
+    ],
+)
+@pytest.mark.parametrize("read_first", [False, True])
+def test_a_selection_shares_its_tensors_with_a_fresh_batch(derive, key, read_first):
+    samples = [sample(i) for i in range(3)]
+    stacked = torch.stack(samples)
+    derived = derive(stacked)
+    if read_first:
+        stacked["meta", "scan"]
+    derived[key].fill_(9)
+    assert (stacked["meta", "scan"] == 9).all()
+    assert_same(samples[1], sample(1))
+
+
+def test_a_selection_stacks_nothing_that_it_leaves_out():
+    stacked = batch()
+    image = stacked[0]["image"]
+    stacked.exclude("image"), stacked.select("mask"), stacked.clone()
+    assert stacked[0]["image"] is image
+
+
+def test_a_stacked_key_stays_the_same_memory_under_another_name():
+    stacked = batch()
+    held = stacked["image"]
+    assert stacked.rename_key_("image", "img")["img"].data_ptr() == held.data_ptr()
+
+
+def test_views_see_later_assignments():
+    def numbered(n):
+        return ta.Sample(node={"n": torch.tensor(n)})
+
+    stacked = torch.stack([numbered(n) for n in range(6)])
+    tail, nodes, turned = stacked[2:], stacked["node"], stacked.view(2, 3).transpose(0, 1)
+    tail["node", "n"]
+    stacked[3] = numbered(7)
+    tail[0], tail[1] = tail[1], numbered(8)
+    nodes[5] = numbered(9)["node"]
+    assert stacked["node", "n"].tolist() == nodes["n"].tolist() == [0, 1, 7, 8, 4, 9]
+    assert tail["node", "n"].tolist() == [7, 8, 4, 9]
+    assert turned["node", "n"].tolist() == [[0, 8], [1, 4], [7, 9]]
+    tail["node", "n"].zero_()
+    assert stacked["node", "n"].tolist() == [0, 1, 0, 0, 0, 0]

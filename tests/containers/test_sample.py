@@ -218,3 +218,33 @@ def test_restack_undoes_members(make):
     again = restack([member.copy() for member in members(source)], source)
     assert_holds(again, [[0, 1, 2], [3, 4, 5]], objects=1)
     assert again.names == ["clip", "time"]
+
+
+WRITES = [
+    lambda value: ta.Sample(node={"x": value}),
+    lambda value: ta.Sample(node=ta.Sample(x=value)),
+    lambda value: ta.Sample().set("node", {"x": value}),
+    lambda value: ta.Sample().set(("node", "x"), value),
+    lambda value: ta.Sample().update({"node": {"x": value}}),
+    lambda value: ta.collate([{"node": {"x": value}}])[0],
+]
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("counts", [(1, 1), (1, 2)])
+def test_a_list_of_boxes_stays_one_whatever_their_lengths(write, counts):
+    boxes = [raw(0, objects=count)["boxes"] for count in counts]
+    held = write(boxes)["node", "x"]
+    assert held[0] is boxes[0] and held[1] is boxes[1]
+    assert write([boxes, boxes])["node", "x"][1][1] is boxes[1]
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_list_of_frames_keeps_its_type(write):
+    frames = write([raw(i)["image"] for i in range(2)])["node", "x"]
+    assert (type(frames), frames[:, 0, 0, 0].tolist()) == (tv.Image, [0, 1])
+
+
+def test_a_list_of_boxes_gives_each_row_its_own():
+    boxes = [raw(i, objects=1)["boxes"] for i in range(2)]
+    assert ta.Sample({"x": boxes}, 2)[1]["x"] is boxes[1]

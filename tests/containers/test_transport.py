@@ -5,10 +5,11 @@ from multiprocessing.reduction import ForkingPickler
 
 import pytest
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset, default_collate
 from torchvision import tv_tensors as tv
 
 import tdaug as ta
+from tdaug.containers import packing
 from tests.containers.processes import descriptors, linux, segments
 from tests.containers.samples import assert_holds, assert_same, batch, raw, sample
 
@@ -38,6 +39,59 @@ def test_other_ways_to_collate(workers, side):
     )
     plain = DataLoader([raw(1, side=side)], num_workers=workers, collate_fn=ta.collate)
     assert_same(next(iter(plain))[0], raw(1, side=side), roles=False)
+
+
+class Ring:
+    """Reuses a buffer that holds one batch, which is right with torch's collate of dicts."""
+
+    def __init__(self):
+        self.buffer = torch.zeros(2, 3, 2 * SIDE, SIDE, dtype=torch.uint8)
+
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, i):
+        pixels = self.buffer[i % 2].fill_(i)
+        return ta.Sample(image=tv.Image(pixels), index=pixels[0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("collate", "copies"),
+    [
+        (torch.stack, 1),
+        (ta.collate, 1),
+        (default_collate, 1),
+        (ta.Collate(ta.RandomHorizontalFlip()), 1),
+        (lambda items: torch.stack(items).set("later", "x"), 2),
+        (ta.Collate(lambda stacked: stacked.set("later", "x")), 2),
+    ],
+    ids=["stack", "collate", "default", "ours", "own", "foreign"],
+)
+def test_a_dataset_may_reuse_its_buffers(collate, copies, monkeypatch):
+    context = multiprocessing.get_context("fork")
+    copy, made = packing.Column.copy, context.Value("i")
+
+    def slow(column, out=None):
+        time.sleep(0.01)  # the worker runs ahead, if this is left to its feeder thread
+        with made.get_lock():
+            made.value += column.path == ("image",)
+        return copy(column, out)
+
+    monkeypatch.setattr(packing.Column, "copy", slow)
+    options = {"num_workers": 1, "collate_fn": collate, "multiprocessing_context": context}
+    arrived = torch.cat(list(DataLoader(Ring(), 2, **options)))
+    assert arrived["index"].tolist() == arrived["image"][:, 0, 0, 0].tolist() == list(range(12))
+    assert (made.value, "later" in arrived) == (6 * copies, copies == 2)
+
+
+def test_a_loader_inside_a_worker_gives_batches_that_can_be_edited():
+    class Edited(IterableDataset):
+        def __iter__(self):
+            return (inner.set("name", "later") for inner in loader(2, num_workers=0))
+
+    options = {"num_workers": 1, "multiprocessing_context": "fork"}
+    (arrived,) = DataLoader(Edited(), None, collate_fn=lambda item: item, **options)
+    assert arrived["name"] == ["later"] * 2
 
 
 def test_a_stacked_key_is_a_view_of_what_arrived():

@@ -9,6 +9,7 @@ import pytest
 import torch
 from tensordict import LazyStackedTensorDict, NonTensorData, TensorDict, lazy_stack
 from torch.utils.data import DataLoader, default_collate
+from torch.utils.data.datapipes.iter import IterableWrapper
 from torchvision import tv_tensors as tv
 from torchvision.transforms import v2
 
@@ -134,6 +135,16 @@ def test_torchvision_opens_what_is_registered_as_a_pytree():
 
 def test_the_default_collate_uses_what_is_registered():
     assert type(default_collate([ta.Sample(x=1)])) is ta.Batch
+
+
+@pytest.mark.parametrize("dataset", [[0], IterableWrapper([0])])
+def test_a_collate_fn_can_tell_that_a_worker_called_it(dataset):
+    def probe(items):
+        return [upstream.collate_fn_given(given) is probe for given in (items, list(items))]
+
+    options = {"num_workers": 1, "multiprocessing_context": "fork"}
+    assert list(DataLoader(dataset, collate_fn=probe, **options)) == [[True, False]]
+    assert list(DataLoader(dataset, collate_fn=probe)) == [[False, False]]
 
 
 def test_each_manual_seed_leaves_a_new_mark():
