@@ -5,17 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch.utils.data
 
 from tdaug.containers import Sample
 from tdaug.datasets import seeding
 from tdaug.datasets.seeding import SeedKey, Transform
-from tdaug.epoch import Epoch, SharedArray
+from tdaug.datasets.visits import Visits
+from tdaug.epoch import Epoch
 from tdaug.rng import Seed, key_of
-
-_PEEKS = 4
-"""This many samples served again, with no epoch set, count as a second pass. Fewer are a look."""
 
 
 class Dataset(torch.utils.data.Dataset[Sample], ABC):
@@ -45,7 +42,7 @@ class Dataset(torch.utils.data.Dataset[Sample], ABC):
         self.classes = dict(classes or {})
         self._length = length
         self._epoch = Epoch()
-        self._visits = SharedArray(length if seed is not None else 0, np.uint8)
+        self._visits = Visits(length if seed is not None else 0)
 
     @abstractmethod
     def read(self, index: int) -> Sample:
@@ -63,18 +60,14 @@ class Dataset(torch.utils.data.Dataset[Sample], ABC):
         if not -self._length <= position < self._length:
             raise IndexError(f"Index {position} is outside a dataset of {self._length} samples.")
         position %= self._length
-        if self.seed is not None and self.transform is not None and not self._epoch.is_set:
-            self._count_visit(position)
-        return self.get(position)
-
-    def get(self, index: int) -> Any:
-        """The transformed sample, for callers that repeat an index on purpose."""
         if self.transform is None:
-            return self.read(index)
+            return self.read(position)
         seed = None
         if self.seed is not None:
-            seed = (*key_of(self.seed), self._epoch.value, index)
-        return self.transformed(index, self.transform, seed)
+            if not self._epoch.is_set:
+                self._count_visit(position)
+            seed = (*key_of(self.seed), self._epoch.value, position)
+        return self.transformed(position, self.transform, seed)
 
     def transformed(self, index: int, transform: Transform, seed: SeedKey | None) -> Any:
         """``transform`` applied to ``read(index)``, which a subclass may do more cheaply."""
@@ -90,11 +83,9 @@ class Dataset(torch.utils.data.Dataset[Sample], ABC):
         return f"{type(self).__name__}({len(self)} samples, transform={self.transform!r})"
 
     def _count_visit(self, index: int) -> None:
-        if not len(self._visits.values):  # the seed was assigned after construction
-            self._visits = SharedArray(self._length, np.uint8)
-        visits = self._visits.values
-        visits[index] = min(visits[index] + 1, 2)
-        if visits[index] == 2 and np.count_nonzero(visits == 2) >= min(_PEEKS, self._length):
+        if not len(self._visits):  # the seed was assigned after construction
+            self._visits = Visits(self._length)
+        if self._visits.is_second_pass(index):
             raise RuntimeError(
                 f"{type(self).__name__} has a seed and is being read again, which would repeat "
                 "the same augmentations. Call dataset.set_epoch(epoch) before each pass, or "

@@ -8,11 +8,11 @@ import numpy as np
 import PIL.Image
 import torch
 import torchvision.datasets as vision
-from tensordict import TensorDictBase
-from torch.utils.data import Subset
+from tensordict import LazyStackedTensorDict, TensorDictBase
+from torch.utils.data import DataLoader, Subset
 from torchvision import tv_tensors
 
-from tdaug.containers import Sample
+from tdaug.containers import Sample, collate
 from tdaug.datasets.base import Dataset
 from tdaug.datasets.files import FileDataset, boxes_on
 from tdaug.datasets.seeding import Transform
@@ -60,7 +60,7 @@ def wrap(
 
 def classes_of(dataset: Any) -> dict[int, str]:
     """The class names of any dataset that has them in ``classes``."""
-    if isinstance(dataset, Subset):
+    if isinstance(dataset, Subset | DataLoader):
         return classes_of(dataset.dataset)
     names = getattr(dataset, "classes", None)
     if isinstance(names, list | tuple):
@@ -101,7 +101,10 @@ class _Wrapped(Dataset):
 
     def set_epoch(self, epoch: int) -> None:
         super().set_epoch(epoch)
-        if set_inner_epoch := getattr(self.dataset, "set_epoch", None):
+        inner = self.dataset
+        while isinstance(inner, Subset) and not hasattr(inner, "set_epoch"):
+            inner = inner.dataset
+        if set_inner_epoch := getattr(inner, "set_epoch", None):
             set_inner_epoch(epoch)
 
 
@@ -114,12 +117,12 @@ class _Detection(_Wrapped):
         return sample
 
 
-def as_sample(item: Any, keys: Sequence[str] | None = None) -> Sample:
-    """One item of a dataset as a Sample."""
-    if isinstance(item, Sample):
-        return item.copy()
+def as_sample(item: Any, keys: Sequence[str] | None = None) -> Any:
+    """One item of a dataset as a Sample, or as a Batch if it is a stack, such as a clip."""
+    if isinstance(item, LazyStackedTensorDict):
+        return collate(item)
     if isinstance(item, TensorDictBase):
-        return Sample(item, item.batch_size)
+        return Sample(item)
     if isinstance(item, Picture):
         item = {"image": item}
     elif isinstance(item, tuple | list):

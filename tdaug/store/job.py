@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensordict import TensorDictBase
-from torch.utils.data import IterableDataset
+from torch.utils.data import DataLoader, IterableDataset
 
+from tdaug.containers.joining import rows
 from tdaug.containers.seeding import restored
 from tdaug.datasets import seeding
 from tdaug.datasets.base import Dataset
@@ -58,20 +59,30 @@ class Job:
                 yield record
 
     def _stream(self) -> Iterator[Any]:
-        yield from self.source
+        """The samples of an iterable, whose items may be batches. A clip is one sample."""
+        collates = isinstance(self.source, DataLoader) and self.source.batch_sampler is not None
+        for item in self.source:
+            if isinstance(item, TensorDictBase) and item.batch_dims and item.names[0] != "time":
+                yield from rows(item)
+            elif collates:
+                raise TypeError(
+                    f"The DataLoader gives a {type(item).__name__}, which cannot be taken apart "
+                    "into samples. Save its dataset, or give it collate_fn=ta.collate."
+                )
+            else:
+                yield item
 
     def _sample(self, index: int) -> Any:
         source = self.source
-        if not isinstance(source, Dataset):
-            return self._transformed(source[index], index)
-        if source.transform is None and self.transform is not None:
+        usual = type(source).__getitem__ is Dataset.__getitem__
+        if usual and source.transform is None and self.transform is not None:
             return source.transformed(index, self.transform, (*self.seed, index))
-        return self._transformed(source.get(index), index)
+        return self._transformed(source[index], index)
 
     def _transformed(self, item: Any, index: int) -> Any:
         if self.transform is None:
             return item
-        sample = item if isinstance(item, TensorDictBase) else as_sample(item)
+        sample = as_sample(item)
         if not getattr(self.transform, "takes_seed", False):  # ours never change their input
             sample = sample.clone()
         return seeding.apply(self.transform, sample, (*self.seed, index))

@@ -35,6 +35,17 @@ def own_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if _OWN_FILE.fullmatch(path.name))
 
 
+def is_being_replaced(folder: Path) -> bool:
+    """Whether a whole new store has begun to move in. It counts from then on, and not the old."""
+    return all((place / DESCRIPTION).is_file() for place in (folder, folder / UNFINISHED))
+
+
+def current(path: Path) -> Path:
+    """Where a file of a store is now: it may not have been moved into its place yet."""
+    waiting = path.parent / UNFINISHED / path.name
+    return waiting if is_being_replaced(path.parent) and waiting.is_file() else path
+
+
 def describes_a_store(path: Path) -> bool:
     """Whether a file is one of ours, of any version."""
     return path.is_file() and f'"{FORMAT}"'.encode() in path.read_bytes()

@@ -97,11 +97,11 @@ class Store(Dataset):
     def _map(self) -> list[tuple[np.ndarray, np.ndarray]]:
         maps = []
         for number, shard in enumerate(self._description["shards"]):
-            path = layout.values_file(self.path, number)
+            path = layout.current(layout.values_file(self.path, number))
             values = _mapped(path, torch.uint8, shard["bytes"])
             if stated_checksum(values) != shard["first"]:
                 raise DataError(f"{path} is damaged, or belongs to another store.")
-            path = layout.offsets_file(self.path, number)
+            path = layout.current(layout.offsets_file(self.path, number))
             maps.append((values, _mapped(path, torch.int64, shard["samples"] + 1)))
         return maps
 
@@ -126,7 +126,7 @@ def _apart_from(data: np.ndarray, result: Any) -> Any:
 
 def _describe(folder: Path) -> dict[str, Any]:
     if (folder / layout.DESCRIPTION).is_file():
-        return layout.read_description(folder / layout.DESCRIPTION)
+        return layout.read_description(layout.current(folder / layout.DESCRIPTION))
     if not folder.exists():
         raise FileNotFoundError(f"There is no store at {folder}.")
     if (folder / layout.UNFINISHED).is_dir():

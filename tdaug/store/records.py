@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from tensordict import LazyStackedTensorDict, TensorDictBase
+from tensordict import LazyStackedTensorDict
 
 from tdaug import roles
 from tdaug.containers import Batch, assemble, flatten
@@ -74,9 +74,9 @@ def _describe(item: Any, encoder: Encoder) -> dict[str, Any]:
     if isinstance(item, LazyStackedTensorDict):
         members = [_describe(member, encoder) for member in item.tensordicts]
         return {"members": members, "stack_dim": item.stack_dim, "name": item.names[item.stack_dim]}
-    sample: TensorDictBase = as_sample(item)
+    sample = as_sample(item)
     leaves, nodes = flatten(sample)
-    carried = sample.roles  # type: ignore[attr-defined]
+    carried = sample.roles
     described = []
     for key, finding in find_roles(leaves, (), carried, {}).items():
         try:

@@ -13,10 +13,12 @@ from typing import Any, Literal
 import numpy as np
 
 from tdaug.datasets.seeding import Transform
+from tdaug.datasets.visits import counted_apart
 from tdaug.datasets.wrapping import classes_of
 from tdaug.errors import DataError
 from tdaug.rng import Seed, fresh_key, key_of
 from tdaug.store import layout, running
+from tdaug.store.fingerprints import fingerprint
 from tdaug.store.job import Job, length_of
 from tdaug.store.loading import Store
 from tdaug.store.shards import Shard
@@ -44,9 +46,12 @@ def save(
     one is drawn from torch's global generator. A shard is one task for a worker process, or for
     Ray with ``engine="ray"``.
 
-    Repeat an interrupted call to resume it; ``resume=False`` starts afresh. A finished store is
-    replaced only with ``overwrite=True``, once the new one is complete. That starts afresh too,
-    unless ``resume=True``. Returns the store, as ``load`` would.
+    Repeat an interrupted call to resume it. Finished samples are kept if the source and the
+    transform are tdaug's own and unchanged, and are otherwise made again. ``resume=True`` says
+    that nothing has changed, and keeps them; ``resume=False`` starts afresh.
+
+    A finished store is replaced only with ``overwrite=True``, once the new one is complete. That
+    starts afresh too, unless ``resume=True``. Returns the store, as ``load`` would.
     """
     folder, length = Path(os.path.abspath(path)), length_of(source)
     run = running.choose(engine, num_workers, length)
@@ -57,12 +62,22 @@ def save(
     work.mkdir(parents=True, exist_ok=True)
     with _locked(work):
         _check_folder(folder, overwrite)  # another writer may just have finished
-        resumed = None
+        if layout.is_being_replaced(folder):
+            _move_in(folder)
+        mark, parts = fingerprint(source, transform), None
         if (not overwrite if resume is None else resume) and (work / layout.JOB).exists():
-            resumed = _resume(work, job, seed is not None, count if shards else None)
-        job, parts = resumed or _begin(work, job, count)
+            begun = layout.read_description(work / layout.JOB)
+            if seed is None:
+                job = replace(job, seed=tuple(begun["seed"]))
+            if parts := _recovered(work, begun, job, count if shards else None):
+                count = len(parts)
+            # A few samples that come out alike do not show that the others would.
+            if not (resume or (mark and mark == begun.get("fingerprint"))):
+                parts = None
+        parts = parts or _begin(work, job, count, mark)
         try:
-            written = running.with_progress(run, job, parts, progress)
+            with counted_apart():
+                written = running.with_progress(run, job, parts, progress)
         except OSError as error:
             error.add_note(f"{folder} is incomplete. Repeat the ta.save call to resume it.")
             raise
@@ -132,36 +147,36 @@ def _locked(work: Path) -> Iterator[None]:
         yield
 
 
-def _begin(work: Path, job: Job, count: int) -> tuple[Job, list[Shard]]:
+def _begin(work: Path, job: Job, count: int, mark: str | None) -> list[Shard]:
     for path in layout.own_files(work):
-        path.unlink()
-    fields = {"samples": job.length, "shards": count, "seed": job.seed}
+        if path.name != layout.JOB:  # it marks the folder as ours, and has the seed
+            path.unlink()
+    fields = {"samples": job.length, "shards": count, "seed": job.seed, "fingerprint": mark}
     layout.write_description(work / layout.JOB, fields)
-    return job, _split(work, job.length, count)
+    return _split(work, job.length, count)
 
 
-def _resume(
-    work: Path, job: Job, seeded: bool, count: int | None
-) -> tuple[Job, list[Shard]] | None:
-    """The earlier run's job and shards, or None if it left nothing worth keeping."""
-    begun = layout.read_description(work / layout.JOB)
-    earlier = replace(job, seed=job.seed if seeded else tuple(begun["seed"]))
+def _recovered(
+    work: Path, begun: dict[str, Any], job: Job, count: int | None
+) -> list[Shard] | None:
+    """The earlier run's shards, or None if it left nothing worth keeping."""
     if begun["samples"] is None:  # a stream can only be read from its start
-        return _begin(work, earlier, 1) if job.length is None else None
+        return None
     shards = _split(work, begun["samples"], begun["shards"])
     for shard in shards:
         shard.recover()
     if not any(shard.samples for shard in shards):
         return None
-    asked = (job.length, count or begun["shards"], list(earlier.seed))
-    if asked != (begun["samples"], begun["shards"], begun["seed"]) or _differs(earlier, shards):
+    asked = (job.length, count or begun["shards"], list(job.seed))
+    if asked != (begun["samples"], begun["shards"], begun["seed"]) or _differs(job, shards):
         raise DataError(
             f"{work.parent} was begun with another source, transform, seed or number of shards. "
             "Repeat the original call to resume it, or pass resume=False to start afresh."
         )
-    return earlier, shards
+    return shards
 
 
+@counted_apart()
 def _differs(job: Job, shards: list[Shard]) -> bool:
     """Make some of the finished records again. Code cannot be compared, but its results can."""
     ends = np.cumsum([shard.samples for shard in shards])
@@ -176,18 +191,28 @@ def _differs(job: Job, shards: list[Shard]) -> bool:
 
 
 def _publish(folder: Path, shards: list[Shard], classes: dict[int, str]) -> None:
-    """The description goes first and comes back last, so no state in between opens."""
-    (folder / layout.DESCRIPTION).unlink(missing_ok=True)
-    layout.sync_folder(folder)
-    for path in layout.own_files(folder):
+    fields = {
+        "shards": [shard.summary() for shard in shards],
+        "types": sorted({name for shard in shards for name in shard.types}),
+        "classes": list(classes.items()),
+    }
+    layout.write_description(folder / layout.UNFINISHED / layout.DESCRIPTION, fields)
+    _move_in(folder)
+
+
+def _move_in(folder: Path) -> None:
+    """Put a described store in its place. It can be begun again after any step."""
+    work = folder / layout.UNFINISHED
+    shards = layout.read_description(work / layout.DESCRIPTION)["shards"]
+    kinds = layout.values_file, layout.offsets_file
+    files = [kind(folder, number) for number in range(len(shards)) for kind in kinds]
+    for path in set(layout.own_files(folder)) - {*files, folder / layout.DESCRIPTION}:
         path.unlink()
-    for shard in shards:
-        for path in shard.files:
-            path.replace(folder / path.name)
-    summaries = [shard.summary() for shard in shards]
-    layout.write_tensordict_meta(folder, summaries)
-    types = sorted({name for shard in shards for name in shard.types})
-    fields = {"shards": summaries, "types": types, "classes": list(classes.items())}
-    layout.write_description(folder / layout.DESCRIPTION, fields)
-    for path in layout.own_files(folder / layout.UNFINISHED):
+    for path in files:
+        if (work / path.name).exists():
+            (work / path.name).replace(path)
+    layout.write_tensordict_meta(folder, shards)
+    (work / layout.DESCRIPTION).replace(folder / layout.DESCRIPTION)
+    layout.sync_folder(folder)
+    for path in layout.own_files(work):
         path.unlink()

@@ -4,6 +4,7 @@ import pytest
 import torch
 import torchvision.datasets as vision
 from tensordict import TensorDict
+from torch.utils.data import Subset
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as F
 
@@ -59,3 +60,19 @@ def test_torchvisions_coco_gets_typed_boxes(data):
         assert type(sample["boxes"]) is tv_tensors.BoundingBoxes
         assert torch.allclose(sample["boxes"], expected["boxes"])
         assert torch.equal(sample["labels"], expected["labels"])
+
+
+@pytest.mark.parametrize("form", [lambda clip: clip, ta.collate])
+def test_the_frames_of_a_wrapped_clip_share_their_draw(form):
+    clip = TensorDict(image=torch.rand(3, 8, 8).expand(6, 3, 8, 8), batch_size=[6], names=["time"])
+    cropped = wrap([form(clip)], ta.RandomCrop(4), seed=0)[0]
+    assert cropped.names == ["time"]
+    assert len(cropped["image"].unique(dim=0)) == 1
+
+
+def test_the_epoch_reaches_through_a_subset():
+    inner = ta.datasets.Shapes(1, 32, transform=ta.RandomResizedCrop(8), seed=0)
+    outer = wrap(Subset(inner, [0]))
+    outer.set_epoch(3)
+    expected = inner.transform(inner.read(0), seed=(0, 3, 0))
+    assert torch.equal(outer[0]["image"], expected["image"])

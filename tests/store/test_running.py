@@ -66,5 +66,7 @@ def test_ray_writes_and_resumes_the_same_store(cluster, tmp_path):
         ta.save(SHAPES, tmp_path / "d", failing, seed=1, engine="ray")
     with pytest.raises(ta.DataError, match="incomplete"):
         ta.load(tmp_path / "d")
-    ta.save(SHAPES, tmp_path / "d", lambda sample: AUG(sample), 1, seed=1, engine="ray")
+    ta.save(
+        SHAPES, tmp_path / "d", lambda sample: AUG(sample), 1, seed=1, engine="ray", resume=True
+    )
     assert files_of(tmp_path / "c") == files_of(tmp_path / "d")

@@ -5,16 +5,21 @@ import random
 import signal
 import time
 import tracemalloc
+from contextlib import contextmanager
 from multiprocessing.connection import wait
+from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
 import torch
 from tensordict import lazy_stack
-from torch.utils.data import IterableDataset, Subset
+from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
+from torchvision.datasets import ImageFolder
 
 import tdaug as ta
 from tdaug.containers import assemble
+from tdaug.store import job
 from tests.store.comparing import assert_same, files_of
 
 AUG = ta.Compose([ta.RandomResizedCrop(24), ta.RandomHorizontalFlip(), ta.ColorJitter(0.4)])
@@ -75,6 +80,38 @@ def test_any_source(tmp_path, kind):
     assert_same(list(save(source, tmp_path, None)), samples)
 
 
+@pytest.mark.parametrize(
+    "batches",
+    [
+        lambda source: DataLoader(source, 2),
+        lambda source: (batch for batch in DataLoader(source, 2, collate_fn=torch.stack)),
+        lambda source: ta.collate(source).map_iter(lambda b: b, num_workers=0, chunksize=2),
+    ],
+)
+def test_a_stream_of_batches_is_stored_as_their_samples(tmp_path, batches):
+    expected = [AUG(sample, seed=(1, index)) for index, sample in enumerate(Scenes(length=5))]
+    assert_same(list(save(batches(Scenes(length=5)), tmp_path)), expected)
+
+
+def test_a_clip_in_a_stream_is_one_sample(tmp_path):
+    clips = [ta.collate(Scenes(length=2)).refine_names("time")] * 3
+    for name, stream in (("a", iter(clips)), ("b", DataLoader(clips, 2))):
+        assert_same(list(save(stream, tmp_path / name, None)), clips)
+
+
+def test_batches_that_torch_collated_are_refused(tmp_path):
+    with pytest.raises(TypeError, match=r"collate_fn=ta\.collate"):
+        save(DataLoader([{"n": 1}, {"n": 2}], 2), tmp_path, None)
+
+
+def test_a_datasets_own_indexing_is_not_skipped(tmp_path):
+    class Backwards(Scenes):
+        def __getitem__(self, index):
+            return super().__getitem__(-1 - index)
+
+    assert [sample["image_id"] for sample in save(Backwards(length=2), tmp_path)] == [1, 0]
+
+
 def test_a_transform_that_edits_its_sample_leaves_the_source_alone(tmp_path):
     def invert(sample):
         sample["image"].neg_()
@@ -123,7 +160,7 @@ def test_a_failed_write_resumes_where_it_stopped(tmp_path, unbroken, workers):
     with pytest.raises(ta.DataError, match="incomplete"):
         ta.load(tmp_path)
     seen = []
-    save(Scenes(seen.append), tmp_path, seed=None)
+    save(Scenes(seen.append), tmp_path, seed=None, resume=True)
     assert files_of(tmp_path) == unbroken and len(seen) < 15
 
 
@@ -144,7 +181,7 @@ def test_a_killed_write_leaves_no_worker_and_resumes(tmp_path, unbroken, workers
     assert process.exitcode == -signal.SIGKILL
     with pytest.raises(ta.DataError, match="incomplete"):
         ta.load(tmp_path)
-    assert files_of(save(Scenes(), tmp_path).path) == unbroken
+    assert files_of(save(Scenes(), tmp_path, resume=True).path) == unbroken
 
 
 @forks
@@ -167,7 +204,7 @@ def test_a_full_disk_is_an_error_and_resumes(tmp_path, unbroken):
     assert caught.value.errno == errno.EFBIG
     with pytest.raises(ta.DataError, match="incomplete"):
         ta.load(tmp_path / "store")
-    assert files_of(save(Scenes(), tmp_path / "store").path) == unbroken
+    assert files_of(save(Scenes(), tmp_path / "store", resume=True).path) == unbroken
 
 
 @pytest.mark.parametrize("name", ["values-00000.memmap", "offsets-00001.memmap"])
@@ -177,24 +214,91 @@ def test_what_a_power_cut_lost_is_written_again(tmp_path, unbroken, name, kept):
         save(failing_at(25), tmp_path)
     content = (path := tmp_path / "unfinished" / name).read_bytes()
     path.write_bytes(content[: int(kept * len(content))].ljust(len(content), b"\xff"))
-    assert files_of(save(Scenes(), tmp_path).path) == unbroken
+    assert files_of(save(Scenes(), tmp_path, resume=True).path) == unbroken
 
 
-@pytest.mark.parametrize("renames", range(9))
-def test_an_interruption_at_any_rename_resumes(tmp_path, unbroken, monkeypatch, renames):
-    allowed, replace = iter(range(renames)), type(tmp_path).replace
+@contextmanager
+def interrupted(owner, name, calls):
+    """Ctrl-C, after this many calls of a function."""
+    allowed, function = iter(range(calls)), getattr(owner, name)
 
-    def interrupted(path, target):
+    def counted(*args):
         if next(allowed, None) is None:
             raise KeyboardInterrupt
-        return replace(path, target)
+        return function(*args)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(type(tmp_path), "replace", interrupted)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(owner, name, counted)
+        yield
+
+
+@pytest.mark.parametrize("renames", range(10))
+def test_an_interruption_at_any_rename_resumes(tmp_path, unbroken, renames):
+    with interrupted(Path, "replace", renames):
         save(Scenes(), tmp_path)
     with pytest.raises(ta.DataError, match="incomplete"):
         ta.load(tmp_path)
-    assert files_of(save(Scenes(), tmp_path).path) == unbroken
+    assert files_of(save(Scenes(), tmp_path, resume=True).path) == unbroken
+
+
+@pytest.mark.parametrize("renames", range(8))
+def test_an_interrupted_overwrite_leaves_one_whole_store(tmp_path, renames):
+    old, new = list(Scenes(length=3)), list(Scenes(length=2, scene_seed=1))
+    save(old, tmp_path / "a", None, shards=3)
+    with interrupted(Path, "replace", renames):
+        save(new, tmp_path / "a", None, shards=2, overwrite=True)
+    expected = old if renames < 2 else new
+    assert_same(list(ta.load(tmp_path / "a")), expected)
+    with pytest.raises(ZeroDivisionError):
+        save(failing_at(1), tmp_path / "a", overwrite=True)
+    assert_same(list(ta.load(tmp_path / "a")), expected)
+    for name in "ab":
+        save(new, tmp_path / name, None, overwrite=True)
+    assert files_of(tmp_path / "a") == files_of(tmp_path / "b")
+
+
+def test_an_edit_to_one_finished_sample_reaches_the_store(tmp_path):
+    source = [{"n": torch.tensor(n)} for n in range(30)]
+    with interrupted(job, "encode_record", 25):
+        save(source, tmp_path, None)
+    source[1]["n"] += 100
+    assert [sample["n"] for sample in save(source, tmp_path, None)] == [0, 101, *range(2, 30)]
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_our_own_datasets_keep_their_finished_samples_unless_a_file_changed(
+    tmp_path, monkeypatch, edited
+):
+    (folder := tmp_path / "images" / "cat").mkdir(parents=True)
+    for n in range(12):
+        PIL.Image.new("RGB", (8, 8), n).save(folder / f"{n:02}.bmp")
+
+    def photos():
+        return ta.datasets.wrap(ImageFolder(folder.parent))
+
+    with interrupted(job, "encode_record", 10):
+        save(photos(), tmp_path / "a")
+    if edited:
+        PIL.Image.new("RGB", (8, 8), 200).save(folder / "01.bmp")
+    expected = files_of(save(photos(), tmp_path / "b").path)
+    made, encode = [], job.encode_record
+    monkeypatch.setattr(job, "encode_record", lambda *args: made.append(args[1]) or encode(*args))
+    assert files_of(save(photos(), tmp_path / "a").path) == expected
+    assert (1 in made) == edited
+
+
+@pytest.mark.parametrize("hide", [lambda d: Subset(d, range(12)), ta.datasets.wrap])
+@pytest.mark.parametrize("resume", [None, True])
+def test_a_seeded_dataset_resumes_from_inside_another(tmp_path, hide, resume):
+    source = hide(Scenes(length=12, transform=AUG, seed=0))
+    with interrupted(job, "encode_record", 11):
+        save(source, tmp_path, None)
+    assert_same(list(save(source, tmp_path, None, resume=resume)), list(source))
+
+
+def test_saving_a_seeded_dataset_twice_over_is_still_an_error(tmp_path):
+    with pytest.raises(RuntimeError, match="set_epoch"):
+        save(ConcatDataset([Scenes(length=4, transform=AUG, seed=0)] * 2), tmp_path)
 
 
 @pytest.mark.parametrize(
