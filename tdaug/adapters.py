@@ -87,7 +87,7 @@ def _image(scene: Scene) -> Tensor:
             f"A detector takes float [C, H, W] images, and {key!r} is {image.dtype} of shape "
             f"{tuple(image.shape)}. End the pipeline with ToDtype(torch.float32, scale=True)."
         )
-    return image
+    return image.as_subclass(Tensor)
 
 
 def _objects(sample: Sample, convert: ConvertBoundingBoxFormat) -> dict[str, Any]:

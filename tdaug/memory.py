@@ -8,7 +8,7 @@ import ctypes
 import math
 import weakref
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,10 +31,19 @@ NUMPY: dict[torch.dtype, Any] = {
     torch.float32: np.dtype(np.float32),
 }
 
+
+class Block(NamedTuple):
+    """Memory that is aligned to 64 bytes, with spare bytes after it."""
+
+    data: np.ndarray
+    address: int
+    room: int
+
+
 # Only single operations on these, which are atomic: a block can come back in any thread, and in
 # the middle of anything, so a lock could deadlock.
-_idle: dict[int, deque[np.ndarray]] = {}
-_lent: dict[int, tuple[weakref.ref[np.ndarray], np.ndarray]] = {}
+_idle: dict[int, deque[Block]] = {}
+_lent: dict[int, tuple[weakref.ref[np.ndarray], Block]] = {}
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
@@ -58,33 +67,38 @@ def zeros(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
 
 
 def _borrowed(shape: tuple[int, ...], dtype: torch.dtype, size: int) -> torch.Tensor:
-    grain = max(size.bit_length() - 3, 12)  # four sizes of block to each doubling
-    room = ((size - 1 >> grain) + 1) << grain
-    try:
-        block = _idle[room].pop()
-    except (KeyError, IndexError):
-        block = _new_block(room)
-    kind = NUMPY.get(dtype)
-    array = np.ndarray(shape, kind, block) if kind else np.ndarray(size, np.uint8, block)
+    block, kind = take(size), NUMPY.get(dtype)
+    array = np.ndarray(shape, kind, block.data) if kind else np.ndarray(size, np.uint8, block.data)
     watch = weakref.ref(array, _take_back)
     _lent[id(watch)] = watch, block
     return torch.from_numpy(array) if kind else torch.from_numpy(array).view(dtype).view(shape)
 
 
-def _new_block(room: int) -> np.ndarray:
-    _idle[room] = _idle.pop(room, deque())  # the sizes that are in demand go last
+def take(size: int) -> Block:
+    """Room for ``size`` bytes, for as long as the block is held. ``give_back`` has it reused."""
+    grain = size.bit_length() - 3 if size >= 1 << 14 else 12  # four sizes to each doubling
+    room = ((size - 1 >> grain) + 1) << grain
+    try:
+        return _idle[room].pop()
+    except (KeyError, IndexError):
+        _idle[room] = _idle.pop(room, deque())  # the sizes that are in demand go last
     _trim()
     raw = np.empty(64 + room + _SPARE, np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + room]
+    return Block(raw[start : start + room], raw.ctypes.data + start, room)
 
 
-def _take_back(watch: weakref.ref[np.ndarray], lent: Any = _lent, idle: Any = _idle) -> None:
-    block = lent.pop(id(watch))[1]  # the defaults outlive the module when Python shuts down
-    if (waiting := idle.get(len(block))) is not None:
+def give_back(block: Block) -> None:
+    if block.room <= MOST_IDLE and (waiting := _idle.get(block.room)) is not None:
         waiting.append(block)
-        if len(waiting) > 1 and _trim is not None:
+        if len(waiting) > 1:
             _trim()
+
+
+def _take_back(watch: weakref.ref[np.ndarray], lent: Any = _lent) -> None:
+    block = lent.pop(id(watch))[1]  # the default outlives the module when Python shuts down
+    if _idle is not None:
+        give_back(block)
 
 
 def _trim() -> None:

@@ -33,11 +33,13 @@ class Rng:
 
     def bits(self) -> int:
         """32 random bits."""
-        if not self._words:
-            name = repr((self._key, self._blocks)).encode()
-            self._words = list(_BLOCK.unpack(blake2b(name).digest()))
-            self._blocks += 1
-        return self._words.pop()
+        return (self._words or self._refilled()).pop()
+
+    def _refilled(self) -> list[int]:
+        name = repr((self._key, self._blocks)).encode()
+        self._words = [*_BLOCK.unpack(blake2b(name).digest())]
+        self._blocks += 1
+        return self._words
 
     def seed(self) -> int:
         """63 random bits, to seed something else with."""

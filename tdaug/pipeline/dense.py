@@ -90,7 +90,7 @@ class _Drawer:
                 raise Unsuited
             scene = self._scene(part.options, tuple(state.items()))
             stage = part.draw(scene)
-            own = stage.pixel_ops()
+            own = stage.pixel_ops
             marks = len(own) < len(stage.ops) and _marks(stage.ops)
             for key, image in scene.images.items() if stage.renders else ():
                 whole, before = self.images[key], state.get(key)

@@ -89,7 +89,7 @@ def _table(layout: Layout) -> list[str]:
 
 
 def _passes(stage: Stage, scene: Scene) -> list[str]:
-    lines, ops = [], stage.pixel_ops()
+    lines, ops = [], stage.pixel_ops
     for key, image in scene.images.items():
         if key in scene.layout.undecoded:  # it will be on the CPU
             image = image.new_empty((), device="cpu").expand(image.size())

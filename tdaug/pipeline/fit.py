@@ -13,6 +13,7 @@ from tdaug.keys import Key
 from tdaug.ops import Cast, Channels, Colour, Effect, Filter, Op, Standardise
 from tdaug.ops.warps import MOVES
 from tdaug.pipeline.checks import after_normalize
+from tdaug.tensors import dtype_of, shape_of
 
 
 def check_ops(
@@ -22,9 +23,9 @@ def check_ops(
 
     Calls that share ``in_range`` measure the values of a key once, as for a whole batch.
     """
-    *_, channels, height, width = image.shape
-    size, dtype = (height, width), image.dtype
-    doubles = dtype == torch.float64
+    *_, channels, height, width = shape_of(image)
+    size, dtype = (height, width), dtype_of(image)
+    doubles = dtype is torch.float64
     unmeasured, unscaled = dtype.is_floating_point, False  # why floats may lie outside 0..1
     normalised = False
     for op in ops:
@@ -53,7 +54,7 @@ def check_ops(
             takes_unit = op.scale and dtype.is_floating_point and not op.dtype.is_floating_point
             if not takes_unit and dtype.is_floating_point != op.dtype.is_floating_point:
                 unmeasured, unscaled = False, op.dtype.is_floating_point and not op.scale
-            dtype, doubles = op.dtype, doubles or op.dtype == torch.float64
+            dtype, doubles = op.dtype, doubles or op.dtype is torch.float64
         elif isinstance(op, Channels):
             if channels not in (1, op.expects):
                 raise _channels_error(key, channels, op, f"1 or {op.expects}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
-from tensordict import TensorDictBase, is_tensorclass
+from tensordict import TensorDict, TensorDictBase, is_tensorclass
 from torch import Tensor
 from torchvision import tv_tensors
 
@@ -13,11 +13,13 @@ from tdaug import roles
 from tdaug.containers import Sample, assemble, worker_salt
 from tdaug.images import to_image
 from tdaug.pipeline.batches import content_of, run_batch
-from tdaug.pipeline.job import Job
+from tdaug.pipeline.job import Job, run_alone
 from tdaug.pipeline.layout import Content
 from tdaug.pipeline.script import Dice
 from tdaug.resolve import find_roles
-from tdaug.rng import Seed, fresh_key, key_of
+from tdaug.rng import Rng, Seed, fresh_key, key_of
+
+_USUAL = (Sample, TensorDict)
 
 
 def seed_key(seed: Seed | None) -> tuple[int | str, ...]:
@@ -28,7 +30,7 @@ def run(transform: Any, inputs: tuple[Any, ...], seed: Seed | None) -> Any:
     """Apply a transform to a TensorDict or a dict, or to torchvision's loose arguments."""
     key = seed_key(seed)
     given: Any = inputs[0] if len(inputs) == 1 else inputs
-    if isinstance(given, TensorDictBase) or is_tensorclass(given):
+    if type(given) in _USUAL or isinstance(given, TensorDictBase) or is_tensorclass(given):
         if given.batch_size:
             return run_batch(transform, as_tensordict(given), key)
         return assemble(*_alone(transform, content_of(given), key), device=given.device)
@@ -40,6 +42,8 @@ def run(transform: Any, inputs: tuple[Any, ...], seed: Seed | None) -> Any:
 
 
 def _alone(transform: Any, content: Content, key: tuple[int | str, ...]) -> Content:
+    if transform.sole_run is not None:
+        return run_alone(transform.sole_run, content, Rng(key))
     job = Job(transform, content, Dice(key))
     return transform.recorder(job, job.run()) if transform.recorder else job.run()
 

@@ -14,15 +14,11 @@ from tdaug.errors import RoleError
 from tdaug.fuse import Pass, Resample, fuse_image, fuse_moves
 from tdaug.geometry import Size
 from tdaug.keys import Key
-from tdaug.ops import (
-    Fill,
-    Filter,
-    Move,
-    Op,
-)
+from tdaug.ops import Fill, Filter, Move, Op
 from tdaug.pipeline.errands import alone
 from tdaug.pipeline.fit import check_fill, check_ops
 from tdaug.pipeline.options import Options
+from tdaug.tensors import dtype_of, shape_of
 
 Allocate = Callable[[Key, Tensor, tuple[int, ...], torch.dtype], Tensor]
 """From a key, its leaf, a shape and a dtype to contiguous memory for the leaf's new value."""
@@ -69,15 +65,16 @@ def render(
     allocate: Allocate,
 ) -> Tensor:  # fmt: skip
     """Transform a ``[..., C, H, W]`` image. If ``interleaved``, the result has C last."""
-    *frames, channels, height, width = image.shape
+    *frames, channels, height, width = shape_of(image)
     size, new_channels, dtype, doubles = check_ops(key, image, ops)
     if (engine := engine_for(key, image, options, doubles)) != "cpu":
+        image = image.as_subclass(Tensor)
         if engine == "torch" and image.numel():
             out = alone(batched.render, image, 3, passes_for(image, ops, options))
         else:
             out = reference.render(image, ops)
         return out.movedim(-3, -1).contiguous() if interleaved else out
-    passes = fuse_image(ops, (height, width), channels, image.dtype, options.fuse)
+    passes = fuse_image(ops, (height, width), channels, dtype_of(image), options.fuse)
     shape = (*frames, *size, new_channels) if interleaved else (*frames, new_channels, *size)
     out = allocate(key, image, shape, dtype)
     cpu_engine().render(image, passes, out.movedim(-1, -3) if interleaved else out)

@@ -167,7 +167,7 @@ class _Replaying:
     plans: Plan | Plans
     source: Any
     options: Options = DEFAULT
-    recorder = None
+    recorder = sole_run = None
     apart = True
 
     @property

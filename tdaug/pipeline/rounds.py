@@ -146,7 +146,7 @@ def _render(items: list[Item], errands: Errands) -> None:
         for i in members:
             turn = items[i].turn
             with element(turn.index):
-                check_ops(key, stack, ops := turn.stage.pixel_ops(), in_range)
+                check_ops(key, stack, ops := turn.stage.pixel_ops, in_range)
             plans[i] = passes_for(stack, ops, turn.scene.options)
 
     def receive(stack: Stack) -> None:

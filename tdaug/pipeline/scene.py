@@ -27,11 +27,14 @@ from tdaug.pipeline.checks import (
 from tdaug.pipeline.layout import SPATIAL, Content, Group, layout_of, role_hint
 from tdaug.pipeline.options import Options
 from tdaug.resolve import find_roles
+from tdaug.tensors import dtype_of, shape_of
 
 _BOXES_ARE_ROWS = (
     "One box is boxes[None]. For boxes that differ by frame, stack a sample for each frame and "
     "name that dim 'time'"
 )
+_PLACES = Effect.MOVES | Effect.SELECTS | Effect.EDITS
+_REMOVES = Effect.DROPS | Effect.SELECTS
 
 
 class Scene:
@@ -44,9 +47,10 @@ class Scene:
         if layout.pictures:
             content = content._replace(leaves=_from_pictures(content.leaves, layout.roles))
             layout = layout_of(content, options)
-        self.leaves, self.nodes, self.layout, self.options = *content[:2], layout, options
+        self.leaves, self.nodes, _ = content
+        self.layout, self.options = layout, options
         self.images: dict[Key, Tensor] = {}
-        """Each image as a plain ``[..., C, H, W]`` view."""
+        """Each image as ``[..., C, H, W]``. It may be the leaf itself, with its type."""
         self.size: Size = (0, 0)
         self.ready: dict[Key, Tensor] = {}
         """New leaves that have been made already, with those of the rest of the batch."""
@@ -61,10 +65,8 @@ class Scene:
             raise after_normalize(layout.images[0], needs.late_colour.culprit(Effect.COLOURS))
         sizes = {}
         for key in layout.images:
-            image = self.images[key] = self._channels_first(key)
-            shape = image.shape
-            sizes[key] = shape[-2], shape[-1]
-        placed = effects & (Effect.MOVES | Effect.SELECTS | Effect.EDITS)
+            sizes[key] = self._take_image(key)
+        placed = effects & _PLACES
         for key in layout.others if placed or not sizes else ():
             if size := self._size_of(key):
                 sizes[key] = size
@@ -80,7 +82,7 @@ class Scene:
         if effects & Effect.MOVES:
             for key in layout.suspects:
                 self._check_suspect(key, needs)
-        if effects & (Effect.DROPS | Effect.SELECTS):
+        if effects & _REMOVES:
             for group in layout.groups:
                 self.check_rows(group)
 
@@ -101,30 +103,32 @@ class Scene:
             role = "Image()" if "image" in str(key) or "img" in str(key) else "Mask()"
             raise undeclared(key, "has the image's height and width", role, needs)
 
-    def _channels_first(self, key: Key) -> Tensor:
-        image = self.leaves[key].as_subclass(Tensor)
+    def _take_image(self, key: Key) -> Size:
+        image = self.leaves[key]
         role, why, _ = self.layout.findings[key]
-        shape = (*image.shape,)
+        shape = (*shape_of(image),)
         if role.layout == "HWC":  # type: ignore[union-attr]
             image = image.movedim(-1, -3)
+            shape = (*shape_of(image),)
         elif shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4 and why in ("its name", "its type"):
             raise RoleError(
                 f"{key!r} has shape {tuple(shape)}, which looks channels-last. Declare "
                 f"roles={{{key!r}: ta.roles.Image(layout='HWC')}}, or convert the array with "
                 "ta.to_image. If it is channels-first after all, declare ta.roles.Image()."
             )
-        if image.dtype not in WHITE:
+        if dtype_of(image) not in WHITE:
             raise RoleError(
                 f"{key!r} is an image of {image.dtype}. Convert it to uint8, uint16 or a float."
             )
         if 0 in shape[-3:]:
             raise RoleError(f"{key!r} has shape {tuple(shape)}, and so no pixels.")
-        return image
+        self.images[key] = image
+        return shape[-2:]  # type: ignore[return-value]
 
     def _size_of(self, key: Key) -> Size | None:
         """The canvas that an annotation claims, if it claims one."""
         leaf, role = self.leaves[key], self.layout.roles[key]
-        shape = leaf.size()
+        shape = shape_of(leaf)
         wanted = None
         if isinstance(role, roles.Boxes):
             format = self.box_format(key)
@@ -184,9 +188,10 @@ class Scene:
         leaf = self.leaves[key]
         if not isinstance(leaf, Tensor):
             return len(leaf)
-        if isinstance(self.layout.roles[key], roles.Boxes) and not leaf.numel():
+        shape = shape_of(leaf)
+        if 0 in shape and isinstance(self.layout.roles[key], roles.Boxes):
             return 0  # BoundingBoxes([]) has shape [1, 0]
-        return leaf.size(0) if leaf.dim() else -1
+        return shape[0] if shape else -1
 
     def check_rows(self, group: Group) -> None:
         first, *rest = group.keys

@@ -45,19 +45,25 @@ class Dice(NamedTuple):
 class Run:
     """Steps that will be drawn in order and fused."""
 
-    __slots__ = ("is_shared", "needs", "options", "steps")
+    __slots__ = ("is_shared", "needs", "options", "rng", "steps")
 
-    def __init__(self, options: Options) -> None:
-        self.options, self.needs = options, Needs()
-        self.is_shared = False
-        self.steps: list[tuple[Any, Rng]] = []
+    def __init__(self, options: Options, rng: Any = None, is_shared: bool = False) -> None:
+        self.options, self.rng, self.is_shared, self.needs = options, rng, is_shared, Needs()
+        self.steps: list[Any] = []
+
+    def again(self, rng: Rng) -> "Run":
+        """The same steps with other random numbers."""
+        run = object.__new__(Run)
+        run.options, run.rng, run.is_shared = self.options, rng, self.is_shared
+        run.needs, run.steps = self.needs, self.steps
+        return run
 
     def draw(self, scene: Scene) -> Stage:
         """Check the scene and draw each step's operations for it."""
-        needs = self.needs
+        needs, rng = self.needs, self.rng
         scene.check(needs)
         canvas = Canvas(scene, self.is_shared)
-        for step, rng in self.steps:
+        for step in self.steps:
             ops = step.draw(canvas, rng)
             if not step.is_built_in:
                 ops = vetted(ops, canvas.size, step)
@@ -96,15 +102,15 @@ class Script:
         sealed, free = self._sealed, effects is not None and not effects & _LOOKS_AT_ANNOTATIONS
         if free and sealed is not None and sealed is self.parts[-1]:
             return sealed
-        self._run = Run(self._current())
-        self._run.is_shared = bool(self.options.share_dims) or "time" in self._dice.names
+        is_shared = bool(self.options.share_dims) or "time" in self._dice.names
+        self._run = Run(self._current(), self.rng, is_shared)
         self.parts.append(self._run)
         return self._run
 
     def step(self, step: Any) -> None:
         """Add a transform that draws operations."""
         run = self._run or self._open(step.effects)
-        run.steps.append((step, self.rng))
+        run.steps.append(step)
         if step.effects:
             run.needs.add_in_order(step, step.effects)
 

@@ -1,14 +1,12 @@
 """A drawn run of operations, and how it is applied to one sample."""
 
-from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from torch import Tensor
 
 from tdaug.containers import become, plain, retype
 from tdaug.geometry import Size
-from tdaug.ops import Edit, Effect, Op, Select
+from tdaug.ops import Cast, Channels, Colour, Edit, Effect, Op, Select, Standardise, Warp
 from tdaug.pipeline.annotating import Annotator
 from tdaug.pipeline.canvas import split
 from tdaug.pipeline.checks import Needs
@@ -18,43 +16,34 @@ from tdaug.pipeline.pixels import Allocate, render
 from tdaug.pipeline.scene import Scene
 
 
-@lru_cache(maxsize=1024)
-def _all_on_pixels(*kinds: type) -> bool:
-    return not any(issubclass(kind, Edit | Select) for kind in kinds)
+_USUAL = frozenset((Warp, Colour, Cast, Standardise, Channels))
+_RENDERS = ~(Effect.SELECTS | Effect.EDITS)
+_ANNOTATES = Effect.MOVES | Effect.SELECTS
 
 
-@dataclass(slots=True)
 class Stage:
     """Operations that are fused together: all those between two callables or scopes."""
 
-    ops: list[Op]
-    source: Size
-    """The canvas that they were drawn for."""
-    options: Options
-    needs: Needs
+    __slots__ = ("annotates", "needs", "ops", "options", "pixel_ops", "renders", "source")
 
-    def pixel_ops(self) -> list[Op]:
-        if _all_on_pixels(*map(type, self.ops)):
-            return self.ops
-        return [op for op in self.ops if not isinstance(op, Edit | Select)]
-
-    @property
-    def renders(self) -> bool:
-        return bool(self.needs.effects & ~(Effect.SELECTS | Effect.EDITS))
-
-    @property
-    def annotates(self) -> bool:
-        return bool(self.needs.effects & (Effect.MOVES | Effect.SELECTS))
+    def __init__(self, ops: list[Op], source: Size, options: Options, needs: Needs) -> None:
+        """``source`` is the canvas that they were drawn for."""
+        self.ops = self.pixel_ops = ops
+        self.source, self.options, self.needs = source, options, needs
+        self.renders, self.annotates = needs.effects & _RENDERS, needs.effects & _ANNOTATES
+        if not _USUAL.issuperset(map(type, ops)):
+            self.pixel_ops = [op for op in ops if not isinstance(op, (Edit, Select))]
 
     def apply(self, scene: Scene, allocate: Allocate) -> Content:
         """Transform a checked scene. Whatever the steps might have changed is a new tensor."""
-        return self.edited(scene, self.moved(scene, allocate))
+        moved = self.moved(scene, allocate)
+        return moved if self.pixel_ops is self.ops else self.edited(scene, moved)
 
     def moved(self, scene: Scene, allocate: Allocate) -> Content:
         """The scene after all but the edits."""
         layout, effects = scene.layout, self.needs.effects
         leaves, nodes, roles = scene.leaves.copy(), scene.nodes, layout.roles
-        ops = self.pixel_ops()
+        ops = self.pixel_ops
         shortcuts = {}
         for key in layout.undecoded:
             leaves[key], shortcuts[key] = leaves[key].decode_for(ops)
@@ -76,9 +65,8 @@ class Stage:
         return Content(leaves, nodes, layout.carried)
 
     def edited(self, scene: Scene, moved: Content) -> Content:
-        if self.pixel_ops() is self.ops:
+        if not (edits := [op for op in self.ops if isinstance(op, Edit)]):
             return moved
-        edits = [op for op in self.ops if isinstance(op, Edit)]
         layout, leaves, roles = scene.layout, moved.leaves, moved.roles.copy()
         size = next((move.size for move in reversed(split(self.ops)[0])), scene.size)
         found = {key: layout.findings[key] for key in layout.scope}

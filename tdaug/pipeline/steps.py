@@ -192,14 +192,7 @@ def indented(steps: Iterable[Step]) -> list[str]:
 
 def redrawn(part: Any, rng: Rng) -> Any:
     """A part with the same steps, which will draw from ``rng``."""
-    if isinstance(part, Detour):
-        return part.again(rng)
-    if isinstance(part, Call):
-        return replace(part, seed=rng.seed())
-    run = Run(part.options)
-    run.is_shared = part.is_shared
-    run.needs, run.steps = part.needs, [(step, rng) for step, _ in part.steps]
-    return run
+    return part.again(rng) if isinstance(part, Detour | Run) else replace(part, seed=rng.seed())
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The base classes of all transforms."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +10,11 @@ from tdaug.ops import Op
 from tdaug.pipeline import inputs
 from tdaug.pipeline.canvas import Canvas
 from tdaug.pipeline.explaining import Explanation, explain
+from tdaug.pipeline.job import sole_run_of
 from tdaug.pipeline.mixing.partners import Meeting
 from tdaug.pipeline.options import DEFAULT, Options
 from tdaug.pipeline.plan import Plan, Plans, draw
-from tdaug.pipeline.script import Script
+from tdaug.pipeline.script import Run, Script
 from tdaug.rng import Rng, Seed
 
 Step = Callable[[Any], Any]
@@ -40,9 +42,22 @@ class Transform:
     apart = False
     """Whether each element of a dense batch needs a job of its own."""
 
+    cuts: Sequence[Any] = ()
+    """Where it holds steps that change the batch dims."""
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.is_built_in = cls.__module__.startswith("tdaug.")
+
+    @property
+    def varies(self) -> bool:
+        """Whether its steps, or what they may do, can differ from one sample to the next."""
+        return not self.is_built_in or self.effects is None
+
+    @cached_property
+    def sole_run(self) -> Run | None:
+        """If every sample goes through the same one run, that run."""
+        return None if self.varies or self.recorder else sole_run_of(self)
 
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
         """The operations for one sample."""
@@ -101,8 +116,9 @@ class Transform:
         def __getattr__(self, name: str) -> Any: ...
 
     def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in self.__dict__.items() if name != "sole_run"}
         spawning = get_spawning_popen() is not None and rng.rank()
-        return {**self.__dict__, "_rank": rng.rank()} if spawning else self.__dict__
+        return {**state, "_rank": rng.rank()} if spawning else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -114,6 +130,10 @@ class Combinator(Transform):
     """A transform that chooses among others. It has one method, ``choose``."""
 
     transforms: Sequence[Step]
+
+    @property
+    def varies(self) -> bool:
+        return True
 
     def choose(self, rng: Rng) -> Iterable[Step]:
         """The steps for one sample, in order."""

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from tdaug.keys import Key, canonical
-from tdaug.pipeline import plan
+from tdaug.pipeline import inputs, plan
 from tdaug.pipeline.explaining import Explanation
 from tdaug.pipeline.options import DEFAULT, SETTINGS, Backend, Options
 from tdaug.pipeline.pixels import cpu_engine
@@ -15,7 +15,7 @@ from tdaug.pipeline.script import Script
 from tdaug.rng import Rng, Seed
 from tdaug.roles import Role, checked
 from tdaug.transforms.arguments import Arguments, FrozenDict
-from tdaug.transforms.base import Combinator, Step, unfold_each
+from tdaug.transforms.base import Combinator, Step, Transform, unfold_each
 from tdaug.transforms.reshaping import Cut, call_in_halves, cuts_of
 
 
@@ -92,7 +92,13 @@ class Compose(Combinator):
     def __call__(self, *given: Any, seed: Seed | None = None) -> Any:
         if self.cuts:
             return call_in_halves(self, given, seed)
-        return super().__call__(*given, seed=seed)
+        return inputs.run(self, given, seed)
+
+    @property
+    def varies(self) -> bool:
+        return not self.is_built_in or any(
+            not isinstance(step, Transform) or step.varies for step in self.transforms
+        )
 
     def explain(self, sample: Any, seed: Seed = 0) -> Explanation:
         """With a ``FiveCrop`` or a ``TenCrop``, it speaks of the first crop."""

@@ -1,20 +1,19 @@
 """Runs fused passes over an image: chooses each pass's kernel, and writes its colour program."""
 
 import math
-from array import array
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 
 import torch
 
-from tdaug import formulas, memory
-from tdaug.engines.cpu import copy, resize, rows, shortcuts, warp
+from tdaug import memory
+from tdaug.engines.cpu import copy, holding, resize, rows, shortcuts, warp
 from tdaug.engines.cpu.filters import IN_PLACE, apply_filter
 from tdaug.engines.cpu.filters.whole import blend
 from tdaug.engines.cpu.picking import pick, within_frames
 from tdaug.engines.cpu.rows import Program
-from tdaug.engines.cpu.simd import F32, Compiled
+from tdaug.engines.cpu.simd import F32, U16, Compiled
 from tdaug.engines.cpu.views import (
     KINDS,
     MOST_INTERLEAVED,
@@ -26,9 +25,9 @@ from tdaug.engines.cpu.views import (
 from tdaug.fuse import Frame, General, Pass, Rect, Resample, Upright
 from tdaug.fuse.passes import Values, fuse_image, lower
 from tdaug.fuse.upright import UprightRun
-from tdaug.ops import Channels, Colour, Fill, Filter
-from tdaug.ops.colour import WHITE
+from tdaug.ops import Channels, Fill, Filter
 from tdaug.ops.paints import Blend
+from tdaug.tensors import dtype_of, shape_of
 
 Producer = tuple[Compiled, Sequence[float], object]
 """A kernel that feeds a program, its arguments, and whatever they point into."""
@@ -41,10 +40,10 @@ def render(
     image: torch.Tensor, passes: Sequence[Pass | Filter], out: torch.Tensor, frame: int = 0
 ) -> None:
     """Transform a ``[..., C, H, W]`` image into ``out``, which is planar or interleaved."""
-    if len(passes) == 1 and type(only := passes[0]) is Pass and image.ndim == 3:
+    if len(passes) == 1 and type(only := passes[0]) is Pass and image.dim() == 3:
         _run(image, only, out, True)
         return
-    if image.ndim > 3:
+    if image.dim() > 3:
         for frame, at in enumerate(product(*map(range, image.size()[:-3]))):
             render(image[at], passes, out[at], frame)
         return
@@ -106,8 +105,8 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = Fals
         _run(planes if planes.dtype in KINDS else planes.float(), each, wide)
         out.copy_(wide)
         return
-    channels = planes.shape[0]
-    program = Program(channels)
+    channels, (height, width) = shape_of(planes)[0], resample.size
+    program, held = Program(channels), []
     producer = _producer(planes, resample, each.load, program)
     for step in each.steps:
         if isinstance(step, Channels):
@@ -118,13 +117,15 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = Fals
         args = step.args
         if step.statistic:
             # Sixteen bits hold what came from eight closely enough, and halve the traffic.
-            dtype = torch.uint16 if planes.dtype == torch.uint8 else torch.float32
-            held = memory.empty((channels, *resample.size), dtype)
-            args = (*args, *_measure(step, producer, program, held))
-            program = Program(channels)
-            producer = _loader(held, 1 / WHITE[dtype])
+            kind = U16 if dtype_of(planes) is torch.uint8 else F32
+            held.append(block := memory.take(holding.held_bytes(channels, height, width, kind)))
+            code = holding.hold(kind, step.statistic, channels == 3)
+            program.add(code, (channels, height, block.address))
+            program.pause()
+            ranges = step.statistic == "range"
+            args += ((math.inf,) * channels, (-math.inf,) * channels) if ranges else (0.0,)
         program.add(rows.apply_formula(step.formula), _spread(args, channels))
-    kind, (height, width) = KINDS[out.dtype], resample.size
+    kind = KINDS[out.dtype]
     streams = (
         final
         and kind is F32
@@ -135,6 +136,8 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = Fals
     writer = rows.write(kind, 1 if planar else channels, streams)
     program.add(writer, (*target, *_scalings(each.gain, each.shift, channels), height))
     program.run_by(*producer[:2])
+    for block in held:
+        memory.give_back(block)
 
 
 @lru_cache(maxsize=64)
@@ -150,28 +153,11 @@ def _spread(args: Sequence[float | tuple[float, ...]], channels: int) -> Sequenc
     return (channels, len(args), *[value for row in zip(*columns, strict=True) for value in row])
 
 
-def _measure(
-    step: Colour, producer: Producer, program: Program, held: torch.Tensor
-) -> tuple[float | tuple[float, ...], ...]:
-    """Run the program so far into ``held``, and return the statistic that the step needs."""
-    channels, is_mean = held.size(0), step.statistic == "mean"
-    found = array("d", (0.0,) if is_mean else (math.inf, -math.inf)) * channels
-    program.add(
-        rows.add_up() if is_mean else rows.track_range(), (channels, found.buffer_info()[0])
-    )
-    scaling = (1.0, 0.0) if held.is_floating_point() else (WHITE[held.dtype], 0.5)
-    program.add(rows.write(KINDS[held.dtype], 1, False), (*view_of(held), *scaling * channels))
-    program.run_by(*producer[:2])
-    if not is_mean:
-        return tuple(found[::2]), tuple(found[1::2])
-    return (formulas.mean_grey(found) * channels / held.numel(),)
-
-
 def _producer(planes: torch.Tensor, resample: Resample, gain: float, program: Program) -> Producer:
     """The kernel for a resample. Fill that it leaves unpainted is added to the program."""
-    if planes.dtype not in KINDS:
-        planes = planes.float()
-    channels = planes.shape[0]
+    if (dtype := dtype_of(planes)) not in KINDS:
+        planes, dtype = planes.float(), torch.float32
+    channels, kind = shape_of(planes)[0], KINDS[dtype]
 
     def fill_of(fill: Fill) -> list[float]:
         return [value * gain for value in fill.per_channel(channels)]
@@ -179,10 +165,10 @@ def _producer(planes: torch.Tensor, resample: Resample, gain: float, program: Pr
     if isinstance(resample, General):
         if resample.shrunk:
             shrink, resample = resample.prefilter((planes.size(1), planes.size(2)))
-            planes = _ran(planes, lower(shrink, [], channels, planes.dtype))
-        planes, source = readable(planes)
+            planes = _ran(planes, lower(shrink, [], channels, dtype))
+        planes, source = readable(planes, resample.readable.bottom)
         legs, walk, fields = warp.describe(resample)
-        kind, index, mode = KINDS[planes.dtype], index_kind(planes), resample.interpolation
+        index, mode = index_kind(planes), resample.interpolation
         code = warp.warp_rows(
             kind, index, warp.spacing_class(source, kind, index, resample.readable), mode, legs
         )
@@ -190,7 +176,7 @@ def _producer(planes: torch.Tensor, resample: Resample, gain: float, program: Pr
         return code, (*source, *resample.size, gain, *walk, *fills), (planes, fields)
 
     if resample.interpolation == "nearest" or resample.border != "constant":
-        return _loader(_ran(planes, lower(resample, [], channels, planes.dtype)), gain)
+        return _loader(_ran(planes, lower(resample, [], channels, dtype)), gain)
 
     x, y, frames = resample.x, resample.y, resample.frames
     shown = within_frames(resample.size, frames)
@@ -207,10 +193,10 @@ def _producer(planes: torch.Tensor, resample: Resample, gain: float, program: Pr
 
     channel_step, _, column_step = planes.stride()
     if column_step != 1 and not (channel_step == 1 and channels <= column_step <= 2 * channels):
-        planes = _ran(planes, lower(None, [], channels, planes.dtype))
-    planes, source = readable(planes)
+        planes = _ran(planes, lower(None, [], channels, dtype))
+    planes, source = readable(planes, y.last)
     under = (0,) if resample.under is None else (1, *fill_of(resample.under))
-    code = resize.resize_rows(KINDS[planes.dtype], resample.interpolation, resample.antialias)
+    code = resize.resize_rows(kind, resample.interpolation, resample.antialias)
     return code, (*source, *shown, *x, *y, gain, *under), planes
 
 
@@ -219,8 +205,8 @@ def _loader(
 ) -> Producer:
     """The kernel that reads planes as they are, or through an exact copy's shifts and flips."""
     planes, source = readable(planes)
-    kind = KINDS[planes.dtype]
-    _, height, width = planes.size()
+    kind = KINDS[dtype_of(planes)]
+    _, height, width = shape_of(planes)
     address, channels, channel_step, row_step, column_step = source
     if exact is not None:
         x, y, height, width = exact.x, exact.y, exact.y.size, exact.x.size

@@ -1,7 +1,8 @@
 """The colour pass: a program of steps, each run on one row of float32 planes while it is in cache.
 
 A kernel that produces rows is followed, in its arguments, by the program. Each step is the
-address of its code, the count of its numbers with those two, and its own arguments.
+address of its code, the count of its numbers with those two, and its own arguments. A zero in
+place of an address ends it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -45,34 +46,41 @@ class Row(NamedTuple):
 class Program:
     """The numbers that describe a list of steps."""
 
-    __slots__ = ("count", "numbers", "planes")
+    __slots__ = ("numbers", "planes")
 
     def __init__(self, planes: int) -> None:
-        self.count, self.planes = 0, planes
+        self.planes = planes
         self.numbers: list[float] = []
 
     def add(self, code: Compiled, args: Sequence[float]) -> None:
-        self.count += 1
         self.numbers += (code.address, len(args) + 2, *args)
 
+    def pause(self) -> None:
+        """End the steps that run on each row as it is produced. A ``hold`` runs the rest."""
+        self.numbers.append(0)
+
     def run_by(self, code: Compiled, args: Sequence[float]) -> None:
-        code((*args, self.planes, self.count, *self.numbers))
+        code((*args, self.planes, *self.numbers, 0))
 
 
 class Steps:
     """A ``Program``, as read by the kernel that runs it."""
 
     def __init__(self, args: Args) -> None:
-        self.planes, self._count = args.integers(2)
+        self.planes = args.integer()
         self._first = args.address
 
     def run(self, row: Row) -> None:
-        at = Cell(self._first)
-        for _ in loop(0, self._count):
-            args = Args(at.value)
-            code, length = args.integers(2)
-            simd.call(code, args.address, *row)
-            at.value += length * 8
+        run_steps(self._first, row)
+
+
+def run_steps(first: Value, row: Row) -> None:
+    at = Cell(first)
+    with simd.while_(lambda: simd.load(F64, at.value) != 0):
+        args = Args(at.value)
+        code, length = args.integers(2)
+        simd.call(code, args.address, *row)
+        at.value += length * 8
 
 
 def row_bytes(width: Value) -> Value:
@@ -136,36 +144,6 @@ def paint_frame(args: Args, *given: Value) -> None:
 
 
 @simd.step
-def add_up(args: Args, *given: Value) -> None:
-    """Arguments: the channels, and the address of a float64 total for each."""
-    row = Row(*given)
-    channels, totals = args.integers(2)
-    last = row.width - 1 & -LANES
-    for channel in loop(0, channels):
-        total = Cell(row.load(channel, last).where(row.holds(last), 0))
-        for x in loop(0, last, LANES):
-            total.value += row.load(channel, x)
-        slot = totals + channel * 8
-        simd.store(simd.load(F64, slot) + total.value.reduce(Value.__add__), slot)
-
-
-@simd.step
-def track_range(args: Args, *given: Value) -> None:
-    """Arguments: the channels, and the address of a float64 least and greatest for each."""
-    row = Row(*given)
-    channels, ranges = args.integers(2)
-    for channel in loop(0, channels):
-        for offset, combine in ((0, Value.minimum), (8, Value.maximum)):
-            slot = ranges + channel * 16 + offset
-            best = Cell(simd.load(F64, slot).to(F32).spread(LANES))
-            for x in row.vectors():
-                best.value = combine(row.load(channel, x), best.value).where(
-                    row.holds(x), best.value
-                )
-            simd.store(best.value.reduce(combine).to(F64), slot)
-
-
-@simd.step
 def write(args: Args, *given: Any) -> None:
     """Arguments: the output, then a gain and a shift for each channel.
 
@@ -182,7 +160,7 @@ def write(args: Args, *given: Any) -> None:
         pieces = ((x, LANES) for x in row.vectors()) if streams else simd.sweep(0, row.width, LANES)
         for x, lanes in pieces:
             values = [
-                _narrowed(row.load(first + i, x, lanes) * gain + shift, kind)
+                narrowed(row.load(first + i, x, lanes) * gain + shift, kind)
                 for i, (gain, shift) in enumerate(factors)
             ]
             put = simd.stream if streams else simd.store
@@ -192,5 +170,5 @@ def write(args: Args, *given: Any) -> None:
             simd.fence()
 
 
-def _narrowed(value: Value, kind: Kind) -> Value:
+def narrowed(value: Value, kind: Kind) -> Value:
     return value if kind.is_float else value.clamp(0, 2**kind.bits - 1).to(kind)

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import torch
 
+from tdaug import memory
 from tdaug.engines.cpu.simd import F32, I32, I64, SLACK, U8, U16, Kind
+from tdaug.tensors import dtype_of, shape_of
 
 KINDS = {torch.uint8: U8, torch.uint16: U16, torch.float32: F32}
 """The dtypes that kernels compute on."""
@@ -32,22 +34,25 @@ def view_of(planes: torch.Tensor) -> View:
     """The view of a ``[C, H, W]`` tensor, which must outlive it."""
     size = planes.itemsize
     channel, row, column = planes.stride()
-    return View(planes.data_ptr(), planes.shape[0], channel * size, row * size, column * size)
+    fields = planes.data_ptr(), shape_of(planes)[0], channel * size, row * size, column * size
+    return tuple.__new__(View, fields)
 
 
-def readable(planes: torch.Tensor) -> tuple[torch.Tensor, View]:
+def readable(planes: torch.Tensor, rows: int = 0) -> tuple[torch.Tensor, View]:
     """A ``[C, H, W]`` tensor that a kernel may read a little past, and its view.
 
     Reading on within the same page of memory cannot fault, so a copy is seldom needed.
+    With ``rows``, the kernel reads only that many, from the top.
     """
-    channels, height, width = planes.shape
-    view = address, _, channel, row, column = view_of(planes)
+    _, height, width = shape_of(planes)
+    view = address, channels, channel, row, column = view_of(planes)
     last = address + (channels - 1) * channel + (height - 1) * row + (width - 1) * column
     if last % _PAGE + SLACK + 8 > _PAGE:
         storage = planes.untyped_storage()
-        if last + SLACK + 8 > storage.data_ptr() + storage.nbytes():
+        reached = last - (height - rows) * row if rows else last
+        if reached + SLACK + 8 > storage.data_ptr() + storage.nbytes():
             span = (last - address) // planes.element_size() + 1
-            roomy = planes.new_empty(span + SLACK + 8)
+            roomy = memory.empty((span + SLACK + 8,), dtype_of(planes))
             roomy[:span] = planes.as_strided((span,), (1,))
             planes = roomy.as_strided(planes.size(), planes.stride())
             view = view_of(planes)

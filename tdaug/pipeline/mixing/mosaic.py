@@ -54,7 +54,7 @@ class Tiles:
 
     def apply(self, scenes: Sequence[Scene], after: Stage | None = None) -> Content:
         own, ops = scenes[0], after.ops if after else []
-        pixel_ops = after.pixel_ops() if after else []
+        pixel_ops = after.pixel_ops if after else []
         mixed = {
             key: retype(self._image(key, scenes, pixel_ops), own.leaves[key]) for key in own.images
         }

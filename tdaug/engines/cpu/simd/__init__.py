@@ -6,7 +6,7 @@ are decided at run time. The vectors are LLVM's portable ones: no instruction se
 """
 
 from tdaug.engines.cpu.simd.compiler import LANES, Args, Compiled, call, kernel, step
-from tdaug.engines.cpu.simd.control import Cell, allocate, either, loop, sweep, when
+from tdaug.engines.cpu.simd.control import Cell, allocate, either, loop, sweep, when, while_
 from tdaug.engines.cpu.simd.memory import (
     SLACK,
     Offsets,
@@ -62,4 +62,5 @@ __all__ = [
     "transpose",
     "unpack",
     "when",
+    "while_",
 ]  # fmt: skip

@@ -76,7 +76,7 @@ class Table:
 
 
 class Compiled:
-    """Machine code. Calling it releases the GIL."""
+    """Machine code. Calling it releases the GIL, and gives it a copy of the numbers to use up."""
 
     def __init__(self, function: Any) -> None:
         self._function = function  # owns the code

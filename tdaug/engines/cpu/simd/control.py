@@ -1,6 +1,6 @@
 """Loops, branches, variables and scratch memory that exist at run time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -25,6 +25,17 @@ def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
     identity = ir.MDValue(builder.module, [], name=str(len(builder.module.metadata)))
     identity.operands = (identity, hint)
     back.terminator.set_metadata("llvm.loop", identity)
+
+
+@contextmanager
+def while_(condition: Callable[[], Value]) -> Iterator[None]:
+    builder = BUILDER.get()
+    test = builder.append_basic_block()
+    builder.branch(test)
+    builder.position_at_end(test)
+    with when(condition()):
+        yield
+        builder.branch(test)
 
 
 def when(condition: Value) -> AbstractContextManager[Any]:
