@@ -12,6 +12,9 @@ Point = tuple[float, float]
 EPSILON = 1e-7
 """Coordinates closer than this, in pixels, are the same point."""
 
+_TURNS = {m for p in (1, -1) for q in (1, -1) for m in ((p, 0, 0, q), (0, p, q, 0))}
+_new = tuple.__new__  # at half the cost of a named tuple's own constructor
+
 
 class Matrix(NamedTuple):
     """``(x, y) -> (a x + b y + c, d x + e y + f) / (g x + h y + 1)``."""
@@ -27,15 +30,15 @@ class Matrix(NamedTuple):
 
     @staticmethod
     def shift(x: float, y: float) -> "Matrix":
-        return Matrix(1.0, 0.0, x, 0.0, 1.0, y)
+        return _new(Matrix, (1.0, 0.0, x, 0.0, 1.0, y, 0.0, 0.0))
 
     @staticmethod
     def scale(x: float, y: float) -> "Matrix":
-        return Matrix(x, 0.0, 0.0, 0.0, y, 0.0)
+        return _new(Matrix, (x, 0.0, 0.0, 0.0, y, 0.0, 0.0, 0.0))
 
     @staticmethod
     def mirror_x(width: float) -> "Matrix":
-        return Matrix(-1.0, 0.0, width, 0.0, 1.0, 0.0)
+        return _new(Matrix, (-1.0, 0.0, width, 0.0, 1.0, 0.0, 0.0, 0.0))
 
     @staticmethod
     def mirror_y(height: float) -> "Matrix":
@@ -134,9 +137,7 @@ class Matrix(NamedTuple):
     def is_exact(self) -> bool:
         """Whether it takes whole pixels to whole pixels: shifts, mirrors and quarter turns."""
         a, b, c, d, e, f, g, h = self
-        if g or h or c % 1 or f % 1:
-            return False
-        return abs(b) == abs(d) == 1 and not (a or e) if b or d else abs(a) == abs(e) == 1
+        return (a, b, d, e) in _TURNS and not (g or h or c % 1 or f % 1)
 
     @property
     def determinant(self) -> float:

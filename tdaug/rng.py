@@ -47,7 +47,7 @@ class Rng:
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
         """A number in ``[low, high)``."""
-        return low + (high - low) * (self.bits() / 2**32)
+        return low + (high - low) * ((self._words or self._refilled()).pop() / 2**32)
 
     def chance(self, p: float) -> bool:
         """True with probability ``p``."""

@@ -2,10 +2,17 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    """A test draws the same numbers wherever it comes in the order."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -10,18 +10,19 @@ from tdaug.containers import become
 from tdaug.errors import RoleError
 from tdaug.keys import Key
 from tdaug.memory import NUMPY
+from tdaug.tensors import dtype_of
 
 
 def to_host(leaf: Tensor) -> np.ndarray:
     """A new float64 array."""
-    if leaf.element_size() == 2 and leaf.dtype == torch.bfloat16:
+    if dtype_of(leaf) is torch.bfloat16:
         leaf = leaf.float()
     return leaf.numpy(force=True).astype(np.float64, order="C")
 
 
 def from_host(key: Key, values: np.ndarray, leaf: Tensor, **meta: Any) -> Tensor:
     """Values with the dtype, device and type of a leaf. Integers are rounded."""
-    dtype = leaf.dtype
+    dtype = dtype_of(leaf)
     if not dtype.is_floating_point:
         values = np.floor(values + 0.5)
         limits = torch.iinfo(dtype)

@@ -1,7 +1,7 @@
 """A sequence of moves, packed for the compiled geometry, and what it does to a point."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,16 @@ class Route:
     def __init__(self, moves: Sequence[Move], source: Size) -> None:
         self.moves, self.source = moves, source
         self.target = moves[-1].size if moves else source
+        self._packed: Any = None
 
-    @cached_property
+    @property
     def packed(self) -> tuple[np.ndarray, np.ndarray]:
         """A row a step, the source canvas first, and all the fields end to end.
 
         A row is a matrix, the new height and width, and a field's start, rows and columns.
         """
+        if self._packed is not None:
+            return self._packed
         rows: list[float] = [*_IDENTITY, *self.source, 0, 0, 0]
         fields: list[np.ndarray] = []
         for move in self.moves:
@@ -44,9 +47,10 @@ class Route:
             else:
                 rows += (*move.matrix, *move.size, 0, 0, 0)
         joined = np.concatenate(fields, dtype=np.float32) if fields else _NO_FIELDS
-        return np.array(rows, np.float64).reshape(-1, 13), joined
+        self._packed = np.array(rows, np.float64).reshape(-1, 13), joined
+        return self._packed
 
-    @cached_property
+    @property
     def matrix(self) -> Matrix:
         """The product of the matrices. Displacements do not count."""
         total = _IDENTITY

@@ -20,6 +20,7 @@ Values = tuple[float, ...]
 _CLAMP = Colour(formulas.clamp)
 _ONE: Values = (1.0,)
 _ZERO: Values = (0.0,)
+_HALF: Values = (0.5,)
 
 
 @dataclass(slots=True)
@@ -45,22 +46,22 @@ def fuse_image(
 ) -> list[Pass | Filter]:
     """The passes that carry out ``ops`` on an image. There is always at least one."""
     passes: list[Pass | Filter] = []
-    start = 0
-    while start < len(ops) or not passes:
-        if start < len(ops) and isinstance(op := ops[start], Filter):
-            passes.append(op)
-            start += 1
+    while True:
+        if ops and isinstance(ops[0], Filter):
+            passes.append(ops[0])
+            if not (ops := ops[1:]):
+                return passes
             continue
-        moves, colours = _next_run(ops[start:] if fuse else ops[start : start + 1], size, dtype)
+        moves, colours = _next_run(ops if fuse else ops[:1], size, dtype)
         resample = None
         if moves:
             *earlier, resample = fuse_moves(moves, size)
             for each in earlier:
                 passes.append(lower(each, [], channels, dtype))
-            size = moves[-1].size
         passes.append(last := lower(resample, colours, channels, dtype))
-        start, channels, dtype = start + len(moves) + len(colours), last.channels, last.dtype
-    return passes
+        if not (ops := ops[len(moves) + len(colours) :]):
+            return passes
+        size, channels, dtype = moves[-1].size if moves else size, last.channels, last.dtype
 
 
 def _next_run(ops: Sequence[Any], size: Size, dtype: torch.dtype) -> tuple[list[Move], list[Op]]:
@@ -68,7 +69,9 @@ def _next_run(ops: Sequence[Any], size: Size, dtype: torch.dtype) -> tuple[list[
     moves: list[Move] = []
     colours: list[Op] = []
     for op in ops:
-        if isinstance(op, MOVES):
+        if type(op) is Colour:
+            colours.append(op)
+        elif isinstance(op, MOVES):
             if colours and not _commutes(op, colours, size):
                 break
             moves.append(op)
@@ -116,9 +119,13 @@ def lower(resample: Resample | None, colours: list[Op], channels: int, dtype: to
     ):
         colours = [_CLAMP, *colours]  # an integer image cannot hold the overshoot
     in_range = not dtype.is_floating_point
+    after_formula = False
     for op in colours:
         if isinstance(op, Colour):
             if channels == 1 and formulas.mixes_channels(op.formula):
+                continue
+            if after_formula:
+                steps.append(op)
                 continue
             white = WHITE[dtype]
             if not steps and shift == _ZERO and len(gain) == 1:
@@ -129,13 +136,13 @@ def lower(resample: Resample | None, colours: list[Op], channels: int, dtype: to
                 steps.append(_CLAMP)
             steps.append(op)
             gain, shift = (white,), _ZERO
-            in_range = True
-        elif isinstance(op, Cast):
-            if op.dtype == dtype:
+            in_range = after_formula = recolours = True
+            continue
+        if isinstance(op, Cast):
+            if op.dtype is dtype:
                 continue
-            factor = op.factor(dtype)
-            gain, shift = _scaled(gain, factor), _scaled(shift, factor)
-            rounds, dtype = not _quantises(dtype, op.dtype), op.dtype
+            gain, shift, rounds = _cast(gain, shift, dtype, op.dtype, op.scale)
+            dtype = op.dtype
         elif isinstance(op, Standardise):
             gain, shift = _standardised(gain, shift, op.mean, op.std)
         elif isinstance(op, Channels):
@@ -146,9 +153,9 @@ def lower(resample: Resample | None, colours: list[Op], channels: int, dtype: to
             channels = len(op.order)
         else:
             raise TypeError(f"{op!r} is not an operation that an image can take.")
-        recolours = True
+        recolours, after_formula = True, False
     if rounds and not dtype.is_floating_point:
-        shift = tuple(value + 0.5 for value in shift)
+        shift = _HALF if shift == _ZERO else tuple(value + 0.5 for value in shift)
     return Pass(resample, load, steps, gain, shift, dtype, channels, recolours)
 
 
@@ -157,7 +164,16 @@ def _linear(gain: Values, shift: Values, factor: float) -> Colour:
 
 
 def _scaled(values: Values, factor: float) -> Values:
-    return (values[0] * factor,) if len(values) == 1 else tuple(v * factor for v in values)
+    return tuple(value * factor for value in values)
+
+
+@lru_cache(maxsize=256)
+def _cast(
+    gain: Values, shift: Values, old: torch.dtype, new: torch.dtype, scale: bool
+) -> tuple[Values, Values, bool]:
+    """The new gain and shift, and whether an integer dtype rounds to the nearest level."""
+    factor = Cast(new, scale).factor(old)
+    return _scaled(gain, factor), _scaled(shift, factor), not _quantises(old, new)
 
 
 @lru_cache(maxsize=256)

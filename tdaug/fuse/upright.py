@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from tdaug.geometry import EPSILON, Size
@@ -95,12 +96,12 @@ class Line:
     )  # fmt: skip
 
     def __init__(self, size: int) -> None:
-        self.size, self.scale, self.offset = size, 1.0, 0.0
+        self.size = self.last = size
         # start..stop is the current canvas, and "seen" is what every canvas so far has held.
-        self.start = self.seen_start = self.low = self.lean = 0.0
-        self.stop = self.seen_stop = self.high = float(size)
-        self.first, self.last = 0, size
-        self.widest = 1.0  # the most source pixels that one pixel has spanned
+        self.offset = self.start = self.seen_start = self.low = self.lean = 0.0
+        self.stop = self.seen_stop = self.high = size + 0.0
+        self.scale = self.widest = 1.0  # the most source pixels that one pixel has spanned
+        self.first = 0
 
     def reaches_outside(self, gain: float, shift: float, size: int) -> bool:
         """Whether a new canvas of ``size`` extends past where this one lands on it."""
@@ -143,16 +144,10 @@ class Line:
             self.widest = scale
 
     def axis(self) -> Axis:
-        return Axis(
-            self.size,
-            self.scale,
-            self.offset,
-            self.first,
-            self.last,
-            self.low,
-            self.high,
-            self.lean,
-        )
+        return tuple.__new__(Axis, _AXIS(self))
+
+
+_AXIS = attrgetter(*Axis._fields)
 
 
 class UprightRun:
@@ -198,7 +193,8 @@ class UprightRun:
             self.x, self.y, self.transposed = x, y, not self.transposed
             self.windows = [(y0, y1, x0, x1, fill) for x0, x1, y0, y1, fill in self.windows]
         x.step(gain_x, c, width)
-        y.step(gain_y, f, height)
+        if f or gain_y < 0 or height != y.size:  # most flips leave this axis alone
+            y.step(gain_y, f, height)
         return True
 
     def _take_resample(self, warp: Warp) -> bool:
@@ -206,10 +202,10 @@ class UprightRun:
         height, width = warp.size
         x, y = self.x, self.y
         outside = x.reaches_outside(a, c, width) or y.reaches_outside(e, f, height)
-        fills = {window[4] for window in self.windows} if self.windows else set()
-        if outside:
-            fills.add(warp.fill)
-        if self.border != "constant" or len(fills) > 1:
+        fills = None
+        if outside or self.windows:
+            fills = {window[4] for window in self.windows} | ({warp.fill} if outside else set())
+        if self.border != "constant" or (fills and len(fills) > 1):
             return False
         if self.interpolation and (
             fills
@@ -242,9 +238,9 @@ class UprightRun:
             self.x.confine()
             self.y.confine()
         x, y = self.x.axis(), self.y.axis()
-        frames = [
-            Frame(*x.shown(x0, x1), *y.shown(y0, y1), fill) for x0, x1, y0, y1, fill in self.windows
-        ]
+        frames = []
+        for x0, x1, y0, y1, fill in self.windows:
+            frames.append(Frame(*x.shown(x0, x1), *y.shown(y0, y1), fill))
         return Upright(
             x,
             y,

@@ -52,14 +52,13 @@ class Warp(Op):
         border: Border = "constant",
     ) -> "Warp":
         """A window on the canvas. Where it reaches outside, it pads."""
-        matrix = Matrix(1.0, 0.0, -left, 0.0, 1.0, -top)
-        return Warp(matrix, (height, width), "bilinear", None, fill, border)
+        return Warp(Matrix.shift(-left, -top), (height, width), "bilinear", None, fill, border)
 
     @staticmethod
     def resize(
         old: Size, new: Size, interpolation: Interpolation = "bilinear", antialias: bool = True
     ) -> "Warp":
-        matrix = Matrix(new[1] / old[1], 0.0, 0.0, 0.0, new[0] / old[0], 0.0)
+        matrix = Matrix.scale(new[1] / old[1], new[0] / old[0])
         return Warp(matrix, new, interpolation, antialias)
 
     def effects(self, size: Size) -> int:

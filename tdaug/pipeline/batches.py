@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 import torch
-from tensordict import LazyStackedTensorDict, TensorDictBase
+from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase
 from torch import Tensor
 
 from tdaug.containers import assemble, columns, flatten, members, restack, retype, untyped
@@ -41,7 +41,8 @@ class Shelf:
 
 
 def content_of(sample: Any) -> Content:
-    return Content(*flatten(sample), getattr(sample, "roles", {}))
+    roles = {} if type(sample) is TensorDict else getattr(sample, "roles", {})
+    return tuple.__new__(Content, (*flatten(sample), roles))
 
 
 def jobs_of(transform: Any, td: TensorDictBase, key: tuple[int | str, ...]) -> list[Job]:

@@ -28,10 +28,11 @@ class Canvas:
     def add(self, ops: list[Op], step: object) -> None:
         for op in ops:
             if isinstance(op, MOVES) and op.size is not self.size:
-                self.size = self.height, self.width = op.size
-                if not (0 < self.height * self.width <= MAX_PIXELS and self.height > 0):
+                self.size = height, width = op.size
+                self.height, self.width = height, width
+                if height < 1 or width < 1 or height * width > MAX_PIXELS:
                     raise ValueError(
-                        f"{step!r} would make a canvas of {self.height} x {self.width}. It has to "
+                        f"{step!r} would make a canvas of {height} x {width}. It has to "
                         f"have from 1 to {MAX_PIXELS:,} pixels."
                     )
         self.ops += ops

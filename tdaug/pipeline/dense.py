@@ -30,13 +30,12 @@ from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Content
 from tdaug.pipeline.options import Options
 from tdaug.pipeline.pixels import allocate_alone, cpu_engine, engine_for
-from tdaug.pipeline.repeats import Repeats, is_pure
+from tdaug.pipeline.repeats import Repeats, Unsuited, is_pure
 from tdaug.pipeline.scene import Scene
 from tdaug.pipeline.script import Dice, Run
 
-
-class Unsuited(Exception):
-    """The batch has to be taken apart after all."""
+_PATIENCE = 48
+"""After this many draws with no repeat, looking for one is not worth its cost."""
 
 
 class Outcome(NamedTuple):
@@ -186,10 +185,16 @@ def draw_dense(
     names, given = td.names, copied(td)
     with untyped():
         drawer = _Drawer(transform, Content(*flatten(given), given.roles), td.batch_dims)
-        draw = Repeats(drawer) if is_pure(transform) else drawer
+        repeats: Repeats[Drawn] = Repeats()
+        looks = is_pure(transform)
         draws: list[Drawn] = []
         for position in product(*map(range, td.batch_size)):
-            draws.append(draw(Dice(key, position, names)))
+            dice = Dice(key, position, names)
+            if looks:
+                draws.append(repeats.find(dice) or repeats.learn(dice, drawer))
+                looks = not len(draws) == len(repeats.heard) == _PATIENCE
+            else:
+                draws.append(drawer(dice))
             if draws[-1][0] != draws[0][0]:
                 raise Unsuited
     return drawer, draws

@@ -39,10 +39,13 @@ def check_ops(
             for value in op.fill.image if not dtype.is_floating_point else ():
                 check_fill(key, round(value), dtype)
         elif isinstance(op, Colour):
-            takes_unit = True
-            counts = [len(arg) for arg in op.args if isinstance(arg, tuple)]
             if channels not in (1, 3) and formulas.mixes_channels(op.formula):
                 raise _channels_error(key, channels, op, "1 or 3")
+            if tuple in map(type, op.args):
+                counts = [len(arg) for arg in op.args if isinstance(arg, tuple)]
+            elif not (normalised or unmeasured or unscaled):
+                continue
+            takes_unit = True
         elif isinstance(op, Standardise):
             counts, normalised = (len(op.mean), len(op.std)), True
             if not dtype.is_floating_point:
@@ -62,7 +65,8 @@ def check_ops(
         elif isinstance(op, Filter):
             takes_unit = bool(op.effects(size) & Effect.COLOURS)
             if problem := op.objection(channels, size, dtype):
-                raise RoleError(f"{type(op).__name__} cannot take {key!r}: {problem}")
+                name = getattr(op, "culprit", type(op).__name__)
+                raise RoleError(f"{name} cannot take {key!r}: {problem}")
         for count in counts:
             if count not in (1, channels):
                 raise _channels_error(key, channels, op, str(count))

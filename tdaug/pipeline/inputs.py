@@ -13,11 +13,10 @@ from tdaug import roles
 from tdaug.containers import Sample, assemble, worker_salt
 from tdaug.images import to_image
 from tdaug.pipeline.batches import content_of, run_batch
-from tdaug.pipeline.job import Job, run_alone
 from tdaug.pipeline.layout import Content
-from tdaug.pipeline.script import Dice
+from tdaug.pipeline.routine import alone
 from tdaug.resolve import find_roles
-from tdaug.rng import Rng, Seed, fresh_key, key_of
+from tdaug.rng import Seed, fresh_key, key_of
 
 _USUAL = (Sample, TensorDict)
 
@@ -33,19 +32,18 @@ def run(transform: Any, inputs: tuple[Any, ...], seed: Seed | None) -> Any:
     if type(given) in _USUAL or isinstance(given, TensorDictBase) or is_tensorclass(given):
         if given.batch_size:
             return run_batch(transform, as_tensordict(given), key)
-        return assemble(*_alone(transform, content_of(given), key), device=given.device)
+        leaves, nodes, found = alone(transform, content_of(given), key)
+        return assemble(leaves, nodes, found, device=given.device)
     if (batch := gathered(transform, given)) is not given:
         result = run_batch(transform, batch, key)
     else:
-        result = assemble(*_alone(transform, loose_content(transform, given), key))
+        result = assemble(*alone(transform, loose_content(transform, given), key))
     return result if isinstance(given, Mapping) else unpacked(result, given)
 
 
-def _alone(transform: Any, content: Content, key: tuple[int | str, ...]) -> Content:
-    if transform.sole_run is not None:
-        return run_alone(transform.sole_run, content, Rng(key))
-    job = Job(transform, content, Dice(key))
-    return transform.recorder(job, job.run()) if transform.recorder else job.run()
+def named_error(named: Mapping[str, Any]) -> TypeError:
+    example = ", ".join(f"{name!r}: ..." for name in named)
+    return TypeError(f"A transform's only keyword is seed. Pass a dict: transform({{{example}}}).")
 
 
 def gathered(transform: Any, given: Any) -> Any:

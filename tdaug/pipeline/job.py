@@ -14,28 +14,12 @@ from tdaug.pipeline.scene import Scene
 from tdaug.pipeline.script import Dice, Run, Script
 from tdaug.pipeline.stage import Stage
 from tdaug.pipeline.undecoded import decoded
-from tdaug.rng import Rng
 
 
 def _copying(options: Options) -> Run:
     run = Run(options)
     run.needs.effects = Effect.COPIES
     return run
-
-
-def sole_run_of(transform: Any) -> Run | None:
-    """For a transform that chooses nothing, the run that every sample goes through, if just one."""
-    first, *rest = Job(transform, Content({}, {}, {}), Dice(())).parts
-    return first if not rest and isinstance(first, Run) and not first.is_shared else None
-
-
-def run_alone(run: Run, content: Content, rng: Rng) -> Content:
-    """What a job of this run alone would give."""
-    with untyped():
-        scene = Scene(content, run.options)
-        if scene.layout.unmatched:
-            check_roles_match(scene.layout.unmatched, content.leaves)
-        return run.again(rng).draw(scene).apply(scene, allocate_alone)
 
 
 class Job:

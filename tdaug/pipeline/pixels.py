@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -60,25 +60,45 @@ def engine_for(key: Key, leaf: Tensor, options: Options, too_wide: bool = False)
     return "reference" if options.backend == "torch" and not options.fuse else "torch"
 
 
+class Rendering(NamedTuple):
+    """What the CPU engine is to do with an image, and the form of the result."""
+
+    passes: list[Pass | Filter]
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    interleaved: bool
+
+
+def rendering_of(
+    key: Key, image: Tensor, interleaved: bool, ops: Sequence[Op], options: Options,
+    measured: set[Key] | None = None,
+) -> Rendering | None:  # fmt: skip
+    """Check the operations against the image, and fuse them if it is for the CPU engine."""
+    size, new_channels, dtype, doubles = check_ops(key, image, ops, measured)
+    if not on_kernels(key, image, options) or doubles:
+        return None
+    *frames, channels, height, width = shape_of(image)
+    passes = fuse_image(ops, (height, width), channels, dtype_of(image), options.fuse)
+    shape = (*frames, *size, new_channels) if interleaved else (*frames, new_channels, *size)
+    return tuple.__new__(Rendering, (passes, shape, dtype, interleaved))
+
+
 def render(
     key: Key, image: Tensor, interleaved: bool, ops: Sequence[Op], options: Options,
     allocate: Allocate,
 ) -> Tensor:  # fmt: skip
     """Transform a ``[..., C, H, W]`` image. If ``interleaved``, the result has C last."""
-    *frames, channels, height, width = shape_of(image)
-    size, new_channels, dtype, doubles = check_ops(key, image, ops)
-    if (engine := engine_for(key, image, options, doubles)) != "cpu":
-        image = image.as_subclass(Tensor)
-        if engine == "torch" and image.numel():
-            out = alone(batched.render, image, 3, passes_for(image, ops, options))
-        else:
-            out = reference.render(image, ops)
-        return out.movedim(-3, -1).contiguous() if interleaved else out
-    passes = fuse_image(ops, (height, width), channels, dtype_of(image), options.fuse)
-    shape = (*frames, *size, new_channels) if interleaved else (*frames, new_channels, *size)
-    out = allocate(key, image, shape, dtype)
-    cpu_engine().render(image, passes, out.movedim(-1, -3) if interleaved else out)
-    return out
+    if rendering := rendering_of(key, image, interleaved, ops, options):
+        passes, shape, dtype, _ = rendering
+        out = allocate(key, image, shape, dtype)
+        cpu_engine().render(image, passes, out.movedim(-1, -3) if interleaved else out)
+        return out
+    image = image.as_subclass(Tensor)
+    if engine_for(key, image, options, True) == "torch" and image.numel():
+        out = alone(batched.render, image, 3, passes_for(image, ops, options))
+    else:
+        out = reference.render(image, ops)
+    return out.movedim(-3, -1).contiguous() if interleaved else out
 
 
 def passes_for(image: Tensor, ops: Sequence[Op], options: Options) -> list[Pass | Filter]:
@@ -114,7 +134,7 @@ class Mover:
         """The values that new pixels may get, checked against the leaf's dtype."""
         fills = {fill_of(move.fill) for move in self.moves}
         for value in fills:
-            check_fill(key, value, leaf.dtype)
+            check_fill(key, value, dtype_of(leaf))
         return fills
 
     def move(
@@ -122,7 +142,7 @@ class Mover:
         allocate: Allocate = allocate_alone,
     ) -> Tensor:  # fmt: skip
         """Move a ``[..., H, W]`` leaf, or some rows of it."""
-        leaf, fill_of = leaf.as_subclass(Tensor), fill_rule(fill, is_mask)
+        fill_of = fill_rule(fill, is_mask)
         fills = self.fills(key, leaf, fill_of)
         engine = self.moves and engine_for(key, leaf, self.options, leaf.element_size() > 8)
         fast = engine == "cpu"
@@ -132,8 +152,7 @@ class Mover:
                 leaf, self.measures[key] = cpu_engine().move_rows(leaf, picked, resample)
                 picked = range(len(picked))
             return leaf
-        if rows is not None:
-            leaf = take_rows(leaf, rows)
+        leaf = leaf.as_subclass(Tensor) if rows is None else take_rows(leaf, rows)
         if engine == "torch" and leaf.numel():
             return alone(partial(batched.move, fill_of=fill_of), leaf, 2, self.resamples())
         if not fast:
@@ -145,7 +164,7 @@ class Mover:
 
 def take_rows(leaf: Tensor, rows: np.ndarray) -> Tensor:
     """A new, plain tensor."""
-    if leaf.is_cpu and not leaf.requires_grad and leaf.dtype in memory.NUMPY:
+    if leaf.is_cpu and not leaf.requires_grad and dtype_of(leaf) in memory.NUMPY:
         return torch.from_numpy(leaf.numpy().take(rows, 0))
     index = torch.from_numpy(rows)
     return leaf[index if leaf.is_cpu else index.to(leaf.device)]

@@ -167,7 +167,7 @@ class _Replaying:
     plans: Plan | Plans
     source: Any
     options: Options = DEFAULT
-    recorder = sole_run = None
+    recorder = None
     apart = True
 
     @property

@@ -1,11 +1,11 @@
-"""Spares a batch the draws that it has made before.
+"""Spares the draws that have been made before.
 
 A shift has 81 outcomes, and the frames of a clip share one. A draw depends on nothing but the
 answers of its random streams, so asking a new element's streams the same questions tells whether
 it would come out the same, at a fraction of the cost.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -13,8 +13,9 @@ from tdaug.pipeline.script import Dice
 
 T = TypeVar("T")
 
-_PATIENCE = 48
-"""After this many draws with no repeat, looking for one is not worth its cost."""
+
+class Unsuited(Exception):
+    """No shortcut will do: each sample has to go the general way."""
 
 
 class Question(NamedTuple):
@@ -79,33 +80,27 @@ def _key(answer: Any) -> Any:
 
 
 class Repeats(Generic[T]):
-    """Calls ``draw`` only for dice whose answers are new."""
+    """The results of draws, by their answers and by the ``form`` of what they were drawn for."""
 
-    def __init__(self, draw: Callable[[Dice], T]) -> None:
-        self._draw, self._root = draw, _Fork(None, {})  # type: ignore[arg-type]
-        self._heard: list[Heard] = []  # which keeps alive the answers that are known by their ids
-        self._has_paid = False
+    def __init__(self) -> None:
+        self._root = _Fork(None, {})  # type: ignore[arg-type]
+        self.heard: list[Heard] = []  # which keeps alive the answers that are known by their ids
 
-    def __call__(self, dice: Dice) -> T:
-        if not self._has_paid and len(self._heard) >= _PATIENCE:
-            return self._draw(dice)
-        found, streams = self._root.onward.get(None), {}
+    def find(self, dice: Dice, form: Hashable = None) -> T | None:
+        found, streams = self._root.onward.get(form), {}
         while type(found) is _Fork:
             (stream, source, method, args, options), onward = found
             if stream not in streams:
                 streams[stream] = dice.rng(*source)
             answer = getattr(streams[stream], method)(*args, **options)
-            found = onward.get(answer if type(answer) is int else _key(answer))
-        if found is None:
-            return self._learnt(dice)
-        self._has_paid = True
+            found = onward.get(answer if isinstance(answer, int) else _key(answer))
         return found
 
-    def _learnt(self, dice: Dice) -> T:
+    def learn(self, dice: Dice, draw: Callable[[Dice], T], form: Hashable = None) -> T:
         watched = _WatchedDice(*dice)
         watched.heard = []
-        self._heard.append(watched.heard)
-        result, fork, key = self._draw(watched), self._root, None
+        result, fork, key = draw(watched), self._root, form
+        self.heard.append(watched.heard)
         if watched.has_branched:
             return result
         for question, answer in watched.heard:

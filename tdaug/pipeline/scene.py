@@ -88,7 +88,7 @@ class Scene:
 
     def _check_suspect(self, key: Key, needs: Needs) -> None:
         leaf = self.leaves[key]
-        first = leaf[0] if isinstance(leaf, list | tuple) and leaf else leaf
+        first = _first_in(leaf)
         shape = tuple(getattr(first, "shape", ()))
         fits = self.size in (shape[-2:], shape[-3:-1])
         if first is not leaf and (fits or _is_placed(first) or (shape and suggested_role(key))):
@@ -203,6 +203,15 @@ class Scene:
                     "objects. Give other objects a nested node of their own, and declare what is "
                     f"not per-object: {role_hint(key, 'Keep()')}."
                 )
+
+
+def _first_in(leaf: Any) -> Any:
+    """The first item of a list, however deep in further lists, or else the leaf itself."""
+    if isinstance(leaf, list | tuple):
+        for item in map(_first_in, leaf):
+            if not isinstance(item, list | tuple):
+                return item
+    return leaf
 
 
 def _is_placed(item: Any) -> bool:

@@ -14,6 +14,7 @@ from tdaug.pipeline.stage import Stage
 from tdaug.pipeline.vetting import vetted
 from tdaug.rng import Rng
 
+_MOVES = Effect.MOVES
 _LOOKS_AT_ANNOTATIONS = Effect.MOVES | Effect.SELECTS
 
 
@@ -67,8 +68,11 @@ class Run:
             ops = step.draw(canvas, rng)
             if not step.is_built_in:
                 ops = vetted(ops, canvas.size, step)
-            elif step.effects is not None:
-                canvas.add(ops, step)
+            elif (effects := step.effects) is not None:
+                if effects & _MOVES:
+                    canvas.add(ops, step)
+                else:
+                    canvas.ops += ops
                 continue
             for op in ops:  # whatever a user's step declares, it shows its effects by what it draws
                 needs.add(step, op.effects(canvas.size))

@@ -15,7 +15,6 @@ from tdaug.pipeline.options import Options
 from tdaug.pipeline.pixels import Allocate, render
 from tdaug.pipeline.scene import Scene
 
-
 _USUAL = frozenset((Warp, Colour, Cast, Standardise, Channels))
 _RENDERS = ~(Effect.SELECTS | Effect.EDITS)
 _ANNOTATES = Effect.MOVES | Effect.SELECTS

@@ -9,7 +9,7 @@ from tdaug.pipeline.plan import Plan, Plans
 from tdaug.pipeline.steps import Step
 from tdaug.store.values import FORMULAS, find_type, name_of, subclasses
 
-_MIXES = (blends.Blend, blends.Cut, blends.Paste, mosaic.Tiles, labels.Labels, parts.Partner)
+_MIXES = (blends.Overlay, blends.Cut, blends.Paste, mosaic.Tiles, labels.Labels, parts.Partner)
 
 
 def trust_plans() -> None:

@@ -1,20 +1,18 @@
 """The base classes of all transforms."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from multiprocessing.context import get_spawning_popen
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
 from tdaug import rng
 from tdaug.ops import Op
 from tdaug.pipeline import inputs
 from tdaug.pipeline.canvas import Canvas
 from tdaug.pipeline.explaining import Explanation, explain
-from tdaug.pipeline.job import sole_run_of
 from tdaug.pipeline.mixing.partners import Meeting
 from tdaug.pipeline.options import DEFAULT, Options
 from tdaug.pipeline.plan import Plan, Plans, draw
-from tdaug.pipeline.script import Run, Script
+from tdaug.pipeline.script import Script
 from tdaug.rng import Rng, Seed
 
 Step = Callable[[Any], Any]
@@ -23,6 +21,8 @@ Step = Callable[[Any], Any]
 
 class Transform:
     """A frozen dataclass with one method, ``draw``. It holds no pixel code and no state."""
+
+    __slots__ = ("__dict__", "__weakref__", "_routine")  # a cache, which copies do not take
 
     takes_seed = True
     options: Options = DEFAULT
@@ -41,33 +41,25 @@ class Transform:
     """What adds the plan to a result, if that is asked for."""
     apart = False
     """Whether each element of a dense batch needs a job of its own."""
-
-    cuts: Sequence[Any] = ()
-    """Where it holds steps that change the batch dims."""
+    chooses_steps = False
+    """Whether the steps that it holds can differ from one sample to the next."""
+    reads_epoch = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.is_built_in = cls.__module__.startswith("tdaug.")
 
-    @property
-    def varies(self) -> bool:
-        """Whether its steps, or what they may do, can differ from one sample to the next."""
-        return not self.is_built_in or self.effects is None
-
-    @cached_property
-    def sole_run(self) -> Run | None:
-        """If every sample goes through the same one run, that run."""
-        return None if self.varies or self.recorder else sole_run_of(self)
-
     def draw(self, canvas: Canvas, rng: Rng) -> list[Op]:
         """The operations for one sample."""
         raise NotImplementedError(f"{type(self).__name__} has to define draw(canvas, rng).")
 
-    def __call__(self, *given: Any, seed: Seed | None = None) -> Any:
+    def __call__(self, *given: Any, seed: Seed | None = None, **named: Never) -> Any:
         """Transform a TensorDict, a dict, an image, or an image and its targets.
 
         Without a ``seed``, one is taken from torch's global generator.
         """
+        if named:
+            raise inputs.named_error(named)
         return inputs.run(self, given, seed)
 
     def explain(self, sample: Any, seed: Seed = 0) -> Explanation:
@@ -116,9 +108,8 @@ class Transform:
         def __getattr__(self, name: str) -> Any: ...
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in self.__dict__.items() if name != "sole_run"}
         spawning = get_spawning_popen() is not None and rng.rank()
-        return {**state, "_rank": rng.rank()} if spawning else state
+        return {**self.__dict__, "_rank": rng.rank()} if spawning else self.__dict__
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -131,9 +122,7 @@ class Combinator(Transform):
 
     transforms: Sequence[Step]
 
-    @property
-    def varies(self) -> bool:
-        return True
+    chooses_steps = True
 
     def choose(self, rng: Rng) -> Iterable[Step]:
         """The steps for one sample, in order."""

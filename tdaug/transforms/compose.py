@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Never
 
 from tdaug.keys import Key, canonical
 from tdaug.pipeline import inputs, plan
@@ -15,7 +15,7 @@ from tdaug.pipeline.script import Script
 from tdaug.rng import Rng, Seed
 from tdaug.roles import Role, checked
 from tdaug.transforms.arguments import Arguments, FrozenDict
-from tdaug.transforms.base import Combinator, Step, Transform, unfold_each
+from tdaug.transforms.base import Combinator, Step, unfold_each
 from tdaug.transforms.reshaping import Cut, call_in_halves, cuts_of
 
 
@@ -46,6 +46,8 @@ class Compose(Combinator):
     backend: Backend = "auto"
     fuse: bool = True
     record: bool = False
+
+    chooses_steps = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,16 +91,12 @@ class Compose(Combinator):
                 rests = (replace(self, transforms=(tail, *after), roles=None) for tail in tails)
                 yield Cut(at, replace(self, transforms=steps, roles=roles), tuple(rests))
 
-    def __call__(self, *given: Any, seed: Seed | None = None) -> Any:
+    def __call__(self, *given: Any, seed: Seed | None = None, **named: Never) -> Any:
+        if named:
+            raise inputs.named_error(named)
         if self.cuts:
             return call_in_halves(self, given, seed)
         return inputs.run(self, given, seed)
-
-    @property
-    def varies(self) -> bool:
-        return not self.is_built_in or any(
-            not isinstance(step, Transform) or step.varies for step in self.transforms
-        )
 
     def explain(self, sample: Any, seed: Seed = 0) -> Explanation:
         """With a ``FiveCrop`` or a ``TenCrop``, it speaks of the first crop."""

@@ -25,6 +25,8 @@ class Schedule(ByChance):
     transform: Step
     epochs: Sequence[int | None]
 
+    reads_epoch = True
+
     def __post_init__(self) -> None:
         self._set(transforms=(self.transform,), _epoch=Epoch())
         super().__post_init__()

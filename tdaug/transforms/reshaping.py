@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Never
 
 import torch
 from tensordict import TensorDict, TensorDictBase, is_tensorclass
@@ -14,7 +14,7 @@ from tdaug.ops import Effect, Matrix, Op, Warp
 from tdaug.ops.frames import PickFrames, evenly
 from tdaug.pipeline.canvas import Canvas
 from tdaug.pipeline.explaining import Explanation
-from tdaug.pipeline.inputs import as_tensordict, loose_content, seed_key, unpacked
+from tdaug.pipeline.inputs import as_tensordict, loose_content, named_error, seed_key, unpacked
 from tdaug.pipeline.script import Script
 from tdaug.rng import Rng, Seed
 from tdaug.transforms.arguments import Arguments, SizeLike
@@ -82,7 +82,9 @@ class Reshaping(Transform):
     def reshaped(self, td: Any, tails: Sequence[Transform], seed: int) -> Any:
         raise NotImplementedError
 
-    def __call__(self, *given: Any, seed: Seed | None = None) -> Any:
+    def __call__(self, *given: Any, seed: Seed | None = None, **named: Never) -> Any:
+        if named:
+            raise named_error(named)
         return call_in_halves(self, given, seed)
 
     def unfold(self, script: Script) -> None:

@@ -204,7 +204,7 @@ def test_bad_arguments_are_refused_when_built(name, options):
 @pytest.mark.parametrize(
     ("aug", "sample", "words"),
     [
-        (ta.JPEG(50), noise(4, 8, 8), "JPEG holds 1 or 3"),
+        (ta.JPEG(50), noise(4, 8, 8), "JPEG cannot take .* not 1 or 3"),
         (ta.RGB(), noise(5, 8, 8), "5 channels"),
         (ta.RGBShift(p=1), noise(1, 8, 8), "1 channels"),
         (ta.RandomErasing(1, value=(1, 2)), noise(3, 8, 8), "one value, or one each"),

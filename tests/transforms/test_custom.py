@@ -145,7 +145,7 @@ def test_through_workers():
     assert torch.equal(alone["image"], spread["image"])
     assert torch.equal(torch.cat(alone["boxes"]), torch.cat(spread["boxes"]))
     loader = DataLoader(list(batch), batch_size=2, num_workers=2, collate_fn=ta.Collate(aug))
-    assert len({box[0, 0].item() for each in loader for box in each["boxes"]}) == 4
+    assert len({image.numpy().tobytes() for each in loader for image in each["image"]}) == 4
 
 
 def test_gradients_pass_through_a_formula():

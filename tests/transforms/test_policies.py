@@ -128,6 +128,6 @@ def test_the_engines_agree(name):
 
 
 @pytest.mark.parametrize("step", [ta.AugMix(), ta.JPEG(50)], ids=["AugMix", "JPEG"])
-def test_an_operation_that_can_object_knows_its_transform(step):
-    [op] = step.plan(torch.zeros(3, 8, 8), seed=0).steps[0].ops
-    assert op.culprit == type(step).__name__
+def test_an_error_names_the_transform_and_not_its_operation(step):
+    with pytest.raises(ta.RoleError, match=f"^{type(step).__name__} cannot take 'image'"):
+        step(noise(2, 8, 8))

@@ -2,7 +2,8 @@
 
 from tdaug.engines.cpu import rows, simd
 from tdaug.engines.cpu.images import render
-from tdaug.engines.cpu.picking import measure, move, move_rows
+from tdaug.engines.cpu.instances import measure, move_rows
+from tdaug.engines.cpu.picking import move
 
 __all__ = ["measure", "move", "move_rows", "render"]
 

@@ -58,12 +58,20 @@ def _source_index(axis: Any, index: Value, border: Border) -> Value:
     return at.clamp(0, length - 1).to(I64) + axis.first
 
 
+def _unbroken(axis: Any, region: Any) -> list[Value]:
+    """The columns of a region between which it shows adjacent pixels of the source."""
+    one, other = ((end - axis.lean - axis.offset) / axis.scale for end in (axis.first, axis.last))
+    ends = (-(0.5 - end).floor() for end in (one.minimum(other), one.maximum(other)))
+    start, stop = (end.clamp(region.left, region.right).to(I64) for end in ends)
+    return [start, stop.where(abs(axis.scale) == 1, start)]
+
+
 @simd.kernel
 def pick_pixels(args: Args, kind: Kind, stride: int, border: Border) -> None:
-    """Write a rectangle of the output. Between two given columns, the source has no gaps."""
+    """Write a rectangle of the output."""
     source, out, region = args.record(View), args.record(View), args.record(Rect)
     x_axis, y_axis = args.record(Axis), args.record(Axis)
-    run_start, run_stop = args.integers(2)
+    run_start, run_stop = _unbroken(x_axis, region)
     step = source.column_step.where(x_axis.scale > 0, -source.column_step)
     origin = _source_index(x_axis, run_start, border) * source.column_step - run_start * step
     edges = ((region.left, run_start), (run_stop, region.right))
@@ -101,41 +109,3 @@ def paint_outside(args: Args, kind: Kind) -> None:
             for start, stop in ((0, left), (spared.right.maximum(left), width)):
                 for x, lanes in simd.sweep(start, stop, 4 * LANES // kind.size, 4):
                     simd.store(fill.spread(lanes), line + x * kind.size)
-
-
-@simd.kernel
-def measure(args: Args, kind: Kind) -> None:
-    """For each plane, store left, top, right, bottom and count of what is not zero, as int64.
-
-    It looks within a rectangle of planes whose columns are adjacent.
-    """
-    source, within = args.record(View), args.record(Rect)
-    results, lanes = args.integer(), 4 * LANES // kind.size
-    width = within.right - within.left
-    zero = simd.constant(0, I64)
-    with simd.allocate(args.done, (width + lanes) * kind.size) as (columns,):
-        for plane in loop(0, source.channels):
-            for x in loop(0, width, lanes):
-                simd.store(simd.constant(0, kind, lanes), columns + x * kind.size)
-            left, top, right, bottom, count = (
-                simd.Cell(value) for value in (within.right, within.bottom, zero, zero, zero)
-            )
-            corner = source.address + plane * source.channel_step + within.left * kind.size
-            for y in loop(within.top, within.bottom):
-                line, before = corner + y * source.row_step, count.value
-                for x in loop(0, width, lanes):
-                    values = simd.load(kind, line + x * kind.size, lanes)
-                    found = (values != 0) & (simd.iota(lanes, kind) < (width - x).minimum(lanes))
-                    count.value += found.count()
-                    slot = columns + x * kind.size
-                    simd.store(simd.load(kind, slot, lanes) | values, slot)
-                with simd.when(count.value > before):
-                    top.value, bottom.value = top.value.minimum(y), y + 1
-            for x in loop(0, width.where(count.value > 0, 0)):
-                with simd.when(simd.load(kind, columns + x * kind.size) != 0):
-                    left.value, right.value = (
-                        left.value.minimum(within.left + x),
-                        within.left + x + 1,
-                    )
-            for i, cell in enumerate((left, top, right, bottom, count)):
-                simd.store(cell.value.where(count.value > 0, 0), results + (plane * 5 + i) * 8)

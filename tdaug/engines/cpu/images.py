@@ -92,8 +92,7 @@ def _ran(planes: torch.Tensor, each: Pass) -> torch.Tensor:
 
 
 def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = False) -> None:
-    target = view_of(out)
-    planar = target.column_step == out.itemsize or out.size(2) == 1
+    planar = out.stride()[2] == 1 or out.size(2) == 1
     if planar and not each.resample and shortcuts.recolour(planes, each, out, _run):
         return
     resample = each.resample or UprightRun((planes.size(1), planes.size(2))).finish()
@@ -124,8 +123,9 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = Fals
             program.pause()
             ranges = step.statistic == "range"
             args += ((math.inf,) * channels, (-math.inf,) * channels) if ranges else (0.0,)
-        program.add(rows.apply_formula(step.formula), _spread(args, channels))
-    kind = KINDS[out.dtype]
+        args = _spread(args, channels) if tuple in map(type, args) else (channels, 0, *args)
+        program.add(rows.apply_formula(step.formula), args)  # type: ignore[arg-type]
+    kind, target = KINDS[out.dtype], view_of(out)
     streams = (
         final
         and kind is F32
@@ -146,9 +146,7 @@ def _scalings(gain: Values, shift: Values, channels: int) -> Values:
     return tuple(value for pair in pairs for value in pair)
 
 
-def _spread(args: Sequence[float | tuple[float, ...]], channels: int) -> Sequence[float]:
-    if tuple not in map(type, args):
-        return (channels, 0, *args)  # type: ignore[arg-type]
+def _spread(args: Sequence[float | tuple[float, ...]], channels: int) -> Values:
     columns = [a * (channels // len(a)) if isinstance(a, tuple) else (a,) * channels for a in args]
     return (channels, len(args), *[value for row in zip(*columns, strict=True) for value in row])
 
@@ -179,7 +177,7 @@ def _producer(planes: torch.Tensor, resample: Resample, gain: float, program: Pr
         return _loader(_ran(planes, lower(resample, [], channels, dtype)), gain)
 
     x, y, frames = resample.x, resample.y, resample.frames
-    shown = within_frames(resample.size, frames)
+    shown = within_frames((y.size, x.size), frames)
     if not (x.last and y.last):  # the source has been cropped away
         shown = Rect(0, 0, 0, 0)
     if resample.under is not None and not shown.right:

@@ -1,20 +1,19 @@
 """Moves planes without blending: masks, depth, flow, and images that are only copied."""
 
-import math
-from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-import numpy as np
 import torch
 
 from tdaug import memory
 from tdaug.engines.cpu import copy, warp
+from tdaug.engines.cpu.simd import Compiled
 from tdaug.engines.cpu.views import WORDS, View, index_kind, readable, stride_class, view_of
-from tdaug.fuse import Axis, Frame, General, Rect, Resample, Upright
+from tdaug.fuse import Frame, General, Rect, Resample, Upright
 from tdaug.geometry import Size
 from tdaug.ops import Fill
+from tdaug.tensors import dtype_of
 
 FillOf = Callable[[Fill], tuple[float, ...]]
 """From a step's fill to the value for each plane."""
@@ -34,18 +33,39 @@ def within_frames(size: Size, frames: Sequence[Frame]) -> Rect:
 
 def pick(planes: torch.Tensor, resample: Resample, fill_of: FillOf, out: torch.Tensor) -> None:
     """Write the nearest pixels of ``[C, H, W]`` planes into ``out``, whose columns are adjacent."""
-    if isinstance(resample, Upright) and resample.transposed and min(resample.size) >= _TILED:
+    if type(resample) is Upright and resample.transposed and min(resample.size) >= _TILED:
         _pick_transposed(planes, resample, fill_of, out)
         return
     planes, source = readable(planes)
     target = view_of(out)
-    picker = _Picker(planes, source, resample, fill_of)
-    picker.write(source, target, picker.region)
-    if isinstance(resample, Upright):
+    code, source, numbers, _arrays = picker(planes, source, resample, fill_of)
+    code((*source, *target, *numbers))
+    if type(resample) is Upright and (resample.frames or resample.under):
         for left, right, top, bottom, fill in resample.hard_frames():
-            fills = _elements(fill_of(fill), planes.dtype)
-            paint = copy.paint_outside(WORDS[planes.element_size()])
+            fills = _elements(fill_of(fill), out.dtype)
+            paint = copy.paint_outside(WORDS[out.itemsize])
             paint((*target, left, top, right, bottom, *resample.size, fills.data_ptr()))
+
+
+def picker(
+    planes: torch.Tensor, source: View, resample: Resample, fill_of: FillOf
+) -> tuple[Compiled, View, tuple[float, ...], object]:
+    """The kernel for a resample, its source, its arguments from the region on, and what they
+    point into."""
+    size = planes.itemsize
+    if isinstance(resample, General):
+        legs, walk, fields = warp.describe(resample)
+        fills = [_elements(fill_of(hop.fill), dtype_of(planes)) for hop in resample.hops[::-1]]
+        numbers = (0, 0, *resample.size[::-1], *walk, *(each.data_ptr() for each in fills))
+        code = warp.warp_pixels(WORDS[size], index_kind(planes), legs)
+        return code, source, numbers, (fields, fills)
+    x, y = resample.x, resample.y
+    region: Sequence[int] = (0, 0, x.size, y.size)
+    if resample.frames or resample.under:
+        region = within_frames(resample.size, resample.hard_frames())
+    source = source.transposed() if resample.transposed else source
+    code = copy.pick_pixels(WORDS[size], stride_class(source, size), resample.border)
+    return code, source, (*region, *x, *y), None
 
 
 def _pick_transposed(
@@ -61,37 +81,6 @@ def _pick_transposed(
     word = _OPENCV_WORDS[out.element_size()]
     for plane, target in zip(unturned.view(word).numpy(), out.view(word).numpy(), strict=True):
         cv2.transpose(plane, target)
-
-
-class _Picker:
-    """The kernel and the arguments for a resample, to use on any planes and any region."""
-
-    def __init__(self, planes: torch.Tensor, source: View, resample: Resample, fill_of: FillOf):
-        self.resample = resample
-        kind = WORDS[planes.element_size()]
-        if isinstance(resample, General):
-            legs, walk, self._fields = warp.describe(resample)
-            self._fills = [_elements(fill_of(h.fill), planes.dtype) for h in resample.hops[::-1]]
-            self._walk = (*walk, *(fills.data_ptr() for fills in self._fills))
-            self._code = warp.warp_pixels(kind, index_kind(planes), legs)
-            self.region = Rect(0, 0, resample.size[1], resample.size[0])
-        else:
-            source = source.transposed() if resample.transposed else source
-            self._code = copy.pick_pixels(kind, stride_class(source, kind.size), resample.border)
-            self.region = within_frames(resample.size, resample.hard_frames())
-
-    def write(self, source: View, target: View, region: Rect) -> None:
-        resample = self.resample
-        if isinstance(resample, General):
-            self._code((*source, *target, *region, *self._walk))
-            return
-        x, start, stop = resample.x, region.left, region.left
-        if abs(x.scale) == 1:
-            start, stop = x.shown(x.first, x.last)
-            start = min(max(start, region.left), region.right)
-            stop = max(min(stop, region.right), start)
-        source = source.transposed() if resample.transposed else source
-        self._code((*source, *target, *region, *x, *resample.y, start, stop))
 
 
 @lru_cache(maxsize=256)
@@ -114,82 +103,3 @@ def move(
         moved = out.view(shape) if resample is resamples[-1] else memory.empty(shape, leaf.dtype)
         pick(planes, resample, lambda fill: (fill_of(fill),) * count, moved)
         planes = moved
-
-
-def move_rows(
-    masks: torch.Tensor, rows: Sequence[int], resample: Resample
-) -> tuple[torch.Tensor, np.ndarray]:
-    """Move some rows of ``[N, H, W]`` masks with a fill of zero, touching only what they occupy.
-
-    It returns the new masks, and their ``measure``.
-    """
-    size, (height, width) = masks.element_size(), resample.size
-    out = memory.zeros((len(rows), height, width), masks.dtype)
-    found = np.zeros((len(rows), 5), np.int64)
-    if not rows:
-        return out, found
-    masks, (start, _, plane_step, *steps) = readable(_columns_adjacent(masks))
-    picker = _Picker(masks, View(start, 1, plane_step, *steps), resample, lambda fill: (0,))
-    scan, within = copy.measure(WORDS[size]), _read_by(resample)
-    extent = array("q", bytes(40))
-    address, results, extent_at = out.data_ptr(), found.ctypes.data, extent.buffer_info()[0]
-    for i, row in enumerate(rows):
-        plane = View(start + row * plane_step, 1, 0, *steps)
-        scan((*plane, *within, extent_at))
-        if extent[4]:
-            target = View(address + i * height * width * size, 1, 0, width * size, size)
-            region = _reached_by(resample, extent[:4], picker.region)
-            picker.write(plane, target, region)
-            scan((*target, *region, results + i * 40))
-    return out, found
-
-
-def measure(masks: torch.Tensor) -> np.ndarray:
-    """``[N, 5]``: left, top, right, bottom and count of what is not zero in ``[N, H, W]`` masks."""
-    count, height, width = masks.size()
-    found = np.zeros((count, 5), np.int64)
-    if count:
-        masks, source = readable(_columns_adjacent(masks))
-        copy.measure(WORDS[masks.element_size()])((*source, 0, 0, width, height, found.ctypes.data))
-    return found
-
-
-def _columns_adjacent(masks: torch.Tensor) -> torch.Tensor:
-    return masks if masks.stride(2) == 1 else masks.contiguous()
-
-
-def _read_by(resample: Resample) -> Rect:
-    if isinstance(resample, General):
-        return resample.readable
-    x, y = (resample.y, resample.x) if resample.transposed else (resample.x, resample.y)
-    if resample.border != "constant":
-        return Rect(x.first, y.first, x.last, y.last)
-    (left, right), (top, bottom) = x.read(), y.read()
-    return Rect(left, top, max(right, left), bottom)
-
-
-def _reached_by(resample: Resample, extent: Sequence[int], region: Rect) -> Rect:
-    """The part of ``region`` that can show some of this part of the source."""
-    left, top, right, bottom = extent
-    if isinstance(resample, General):
-        if resample.forward is None:
-            return region
-        x0, y0, x1, y1 = resample.forward.bounds(left, top, right, bottom)
-        left, top = math.floor(x0) - 1, math.floor(y0) - 1
-        right, bottom = math.ceil(x1) + 1, math.ceil(y1) + 1
-    elif resample.border == "constant":
-        if resample.transposed:
-            left, top, right, bottom = top, left, bottom, right
-        (left, right), (top, bottom) = (
-            _near(resample.x, left, right),
-            _near(resample.y, top, bottom),
-        )
-    else:
-        return region
-    left, top = max(left, region.left), max(top, region.top)
-    return Rect(left, top, max(min(right, region.right), left), min(bottom, region.bottom))
-
-
-def _near(axis: Axis, start: int, stop: int) -> tuple[int, int]:
-    start, stop = axis.shown(start, stop)
-    return start - 1, stop + 1

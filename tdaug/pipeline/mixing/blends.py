@@ -51,9 +51,6 @@ class Overlay:
         return f"blend, with a weight of {self.weight:.4g} for the sample"
 
 
-Blend = Overlay  # the name under which store/trusting.py knows it
-
-
 def _is_twin(own: Scene, other: Scene) -> bool:
     """Whether a sample has met itself, as in a batch of one. Its objects must not count twice."""
     rows = [key for group in own.layout.groups for key in group.keys]

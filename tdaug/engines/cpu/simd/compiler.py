@@ -98,10 +98,12 @@ def step(body: Callable[..., None]) -> Callable[..., Compiled]:
     return _variants(body, _five, 5)
 
 
-def call(address: Value, *integers: Value) -> None:
+def call(address: Value, *integers: Value) -> Value:
+    """Run a step or a kernel. The result is its ``done``."""
     builder = BUILDER.get()
     signature = ir.FunctionType(I64.type(), [I64.type()] * len(integers))
-    builder.call(builder.inttoptr(address.ir, signature.as_pointer()), [i.ir for i in integers])
+    function = builder.inttoptr(address.ir, signature.as_pointer())
+    return Value(builder.call(function, [i.ir for i in integers]), I64)
 
 
 def _one(a: int) -> int:
