@@ -170,6 +170,7 @@ def _blend_rows(
             share = simd.load(F32, down.weights + (top * down.count + k * LANES + y) * 4)
             for v, offset in enumerate(offsets):
                 simd.prefetch(line + offset + below)
+                simd.prefetch(line + offset + (len(offsets) + 1) * VECTOR, level=1)
                 for n, values in enumerate(simd.unpack(kind, simd.load(I32, line + offset, LANES))):
                     totals[v * per_word + n].value += values.to(F32) * share
         for v, total in enumerate(totals):

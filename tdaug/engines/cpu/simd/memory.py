@@ -113,9 +113,9 @@ def unpack(kind: Kind, words: Value) -> list[Value]:
     return [words >> shift & 2**kind.bits - 1 for shift in range(0, 32, kind.bits)]
 
 
-def prefetch(address: Value) -> None:
-    """Ask for a line to be brought into the second-level cache. Any address is safe."""
-    read, locality, data = (I32.type()(n) for n in (0, 2, 1))
+def prefetch(address: Value, level: int = 2) -> None:
+    """Ask for a line to be brought into that level of cache. Any address is safe."""
+    read, locality, data = (I32.type()(n) for n in (0, 4 - level, 1))
     external("llvm.prefetch.p0", ir.VoidType(), _pointer(address, U8.type()), read, locality, data)
 
 
