@@ -12,7 +12,7 @@ from tdaug import roles
 from tdaug.annotations.arrays import from_host, to_host
 from tdaug.annotations.boxes import COLUMNS, carry, converted, pixel_units
 from tdaug.annotations.route import Route
-from tdaug.containers import retype
+from tdaug.containers import become, retype
 from tdaug.errors import RoleError
 from tdaug.geometry import Size
 from tdaug.keys import Key, name_of, parent_of
@@ -31,7 +31,7 @@ class AnnotationEdit(Edit):
 
 def _read(leaf: torch.Tensor, role: roles.Boxes, size: Size) -> tuple[np.ndarray, str]:
     """The boxes in pixels, and their format."""
-    format = leaf.format.name if isinstance(leaf, BoundingBoxes) else str(role.format)
+    format = leaf.format._name_ if isinstance(leaf, BoundingBoxes) else str(role.format)
     boxes = to_host(leaf).reshape(-1, COLUMNS[format])
     return (boxes * pixel_units(format, size) if role.normalized else boxes), format
 
@@ -82,7 +82,7 @@ class SetClamping(AnnotationEdit):
 
     def apply(self, key: Key, leaf: Any, role: Role | None, size: Size) -> tuple[Any, Role | None]:
         if isinstance(leaf, BoundingBoxes):
-            return retype(leaf.clone(), leaf, clamping_mode=self.mode), role
+            return become(leaf.clone(), leaf, clamping_mode=self.mode), role
         if isinstance(role, roles.Boxes) and self.mode != "soft":
             raise RoleError(
                 f"{key!r} is a plain tensor, which cannot hold a clamping mode. "
@@ -99,7 +99,8 @@ class ClampPoints(AnnotationEdit):
         if not isinstance(role, roles.Keypoints):
             return leaf, role
         points = to_host(leaf)
-        points[..., :2] = points[..., :2].clip(0, (size[1] - 1, size[0] - 1))
+        places = points[..., :2]
+        np.minimum(np.maximum(places, 0), (size[1] - 1.0, size[0] - 1.0), out=places)
         return from_host(key, points, leaf), role
 
 

@@ -60,6 +60,7 @@ class Layout:
         self.findings: dict[Key, Finding] = find_roles(leaves, tables, content.roles, declared)
         self.roles = {k: found.role for k, found in self.findings.items() if found.role is not None}
         self.scope = [key for key in leaves if options.covers(key)]
+        self.in_scope = {key: self.findings[key] for key in self.scope}
         self.spatial = [key for key in self.scope if isinstance(self.roles.get(key), SPATIAL)]
         self.images = [key for key in self.spatial if isinstance(self.roles[key], roles.Image)]
         self.others = [key for key in self.spatial if key not in self.images]

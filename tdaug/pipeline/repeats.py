@@ -5,6 +5,7 @@ answers of its random streams, so asking a new element's streams the same questi
 it would come out the same, at a fraction of the cost.
 """
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -107,6 +108,17 @@ class Repeats(Generic[T]):
             fork, key = fork.onward.setdefault(key, _Fork(question, {})), _key(answer)
         fork.onward[key] = result
         return result
+
+
+def outcomes(heard: Heard) -> float:
+    """About how many ways a draw that asked these questions can come out."""
+    count = 1.0
+    for question, answer in heard:
+        if question.method == "integer":
+            count *= question.args[1] - question.args[0] + 1
+        else:
+            count *= math.inf if type(answer) is float or question.method == "seed" else 2
+    return count
 
 
 def is_pure(transform: Any) -> bool:

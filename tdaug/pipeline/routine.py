@@ -13,7 +13,7 @@ from tdaug.pipeline.checks import check_roles_match
 from tdaug.pipeline.job import Job
 from tdaug.pipeline.layout import Content
 from tdaug.pipeline.pixels import Rendering, allocate_alone, cpu_engine, rendering_of
-from tdaug.pipeline.repeats import Repeats, Unsuited, is_pure
+from tdaug.pipeline.repeats import Repeats, Unsuited, is_pure, outcomes
 from tdaug.pipeline.scene import Scene
 from tdaug.pipeline.script import Dice, Run
 from tdaug.rng import Rng
@@ -21,7 +21,7 @@ from tdaug.tensors import dtype_of, shape_of
 
 _MOST_REMEMBERED = 1024
 _CREDIT, _MOST_CREDIT = 64, 1024
-_FOUND, _NEW, _CONTINUOUS = 4, -1, -24
+_FOUND, _NEW, _RARE = 4, -1, -24
 """What a draw earns towards going on looking for repeats."""
 
 
@@ -84,8 +84,8 @@ class Routine:
         except Unsuited:
             self.credit = 0
             return None
-        if any(type(answer) is float for _, answer in repeats.heard[-1]):
-            self.credit += _CONTINUOUS
+        if outcomes(repeats.heard[-1]) > _MOST_REMEMBERED:
+            self.credit += _RARE
         return found
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from tdaug.containers import become, plain, retype
 from tdaug.geometry import Size
 from tdaug.ops import Cast, Channels, Colour, Edit, Effect, Op, Select, Standardise, Warp
+from tdaug.ops.warps import MOVES
 from tdaug.pipeline.annotating import Annotator
 from tdaug.pipeline.canvas import split
 from tdaug.pipeline.checks import Needs
@@ -64,16 +65,21 @@ class Stage:
         return Content(leaves, nodes, layout.carried)
 
     def edited(self, scene: Scene, moved: Content) -> Content:
-        if not (edits := [op for op in self.ops if isinstance(op, Edit)]):
+        edits, size = [], scene.size
+        for op in self.ops:
+            if isinstance(op, Edit):
+                edits.append(op)
+            elif isinstance(op, MOVES):
+                size = op.size
+        if not edits:
             return moved
         layout, leaves, roles = scene.layout, moved.leaves, moved.roles.copy()
-        size = next((move.size for move in reversed(split(self.ops)[0])), scene.size)
-        found = {key: layout.findings[key] for key in layout.scope}
         for edit in edits:
-            edit = edit.bound(leaves, found, size)
+            edit = edit.bound(leaves, layout.in_scope, size)
             for key in layout.scope:
-                leaf, role = edit.apply(key, leaves[key], roles.get(key), size)
-                leaves[key] = _apart(leaf, scene.leaves[key])
+                leaf, role = edit.apply(key, old := leaves[key], roles.get(key), size)
+                if leaf is not old:
+                    leaves[key] = _apart(leaf, scene.leaves[key])
                 if role is not None:
                     roles[key] = role
         return Content(leaves, moved.nodes, roles)

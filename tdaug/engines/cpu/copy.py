@@ -12,18 +12,23 @@ from tdaug.ops.warps import Border
 
 
 def _run(
-    kind: Kind, stride: int, line: Value, step: Value, start: Value, stop: Value, *widths: int
-) -> Iterator[tuple[Value, Value]]:
-    """Each ``x`` from start to stop, in vectors, with the elements at ``line + x * step``."""
+    kind: Kind, stride: int, line: Value, step: Value, down: Value, span: tuple[Value, Value],
+    *widths: int,
+) -> Iterator[tuple[Value, Value]]:  # fmt: skip
+    """Each ``x`` of a span, in vectors, with the elements at ``line + x * step``.
+
+    The next line will be ``down`` bytes further on.
+    """
     if not stride:
         spread = simd.Offsets.of(simd.iota(LANES, I64) * step)
-        for x, lanes in simd.sweep(start, stop, LANES):
+        for x, lanes in simd.sweep(*span, LANES):
             yield x, simd.gather(kind, line + x * step, spread._replace(lanes=lanes))
         return
     for backwards in simd.either(step < 0):
         signed = -stride if backwards else stride
-        for x, lanes in simd.sweep(start, stop, *widths):
-            yield x, simd.load_every(kind, line + x * (signed * kind.size), signed, lanes)
+        for x, lanes in simd.sweep(*span, *widths):
+            at = line + x * (signed * kind.size)
+            yield x, simd.load_every(kind, at, signed, lanes, 2 * down)
 
 
 @simd.kernel
@@ -41,8 +46,8 @@ def load_rows(args: Args, kind: Kind, stride: int) -> None:
                 row.store(simd.constant(0, F32, LANES), channel, width - 1 & -LANES)
                 with simd.when((y >= shown.top) & (y < shown.bottom)):
                     line = source.address + channel * source.channel_step + y * source.row_step
-                    step = source.column_step
-                    for x, values in _run(kind, stride, line, step, shown.left, shown.right, LANES):
+                    way = source.column_step, source.row_step, (shown.left, shown.right)
+                    for x, values in _run(kind, stride, line, *way, LANES):
                         row.store(values.to(F32) * gain, channel, x)
             steps.run(row)
 
@@ -58,12 +63,12 @@ def _source_index(axis: Any, index: Value, border: Border) -> Value:
     return at.clamp(0, length - 1).to(I64) + axis.first
 
 
-def _unbroken(axis: Any, region: Any) -> list[Value]:
+def _unbroken(axis: Any, region: Any) -> tuple[Value, Value]:
     """The columns of a region between which it shows adjacent pixels of the source."""
     one, other = ((end - axis.lean - axis.offset) / axis.scale for end in (axis.first, axis.last))
     ends = (-(0.5 - end).floor() for end in (one.minimum(other), one.maximum(other)))
     start, stop = (end.clamp(region.left, region.right).to(I64) for end in ends)
-    return [start, stop.where(abs(axis.scale) == 1, start)]
+    return start, stop.where(abs(axis.scale) == 1, start)
 
 
 @simd.kernel
@@ -71,7 +76,8 @@ def pick_pixels(args: Args, kind: Kind, stride: int, border: Border) -> None:
     """Write a rectangle of the output."""
     source, out, region = args.record(View), args.record(View), args.record(Rect)
     x_axis, y_axis = args.record(Axis), args.record(Axis)
-    run_start, run_stop = _unbroken(x_axis, region)
+    span = run_start, run_stop = _unbroken(x_axis, region)
+    down = source.row_step.where(y_axis.scale > 0, -source.row_step)
     step = source.column_step.where(x_axis.scale > 0, -source.column_step)
     origin = _source_index(x_axis, run_start, border) * source.column_step - run_start * step
     edges = ((region.left, run_start), (run_stop, region.right))
@@ -86,10 +92,8 @@ def pick_pixels(args: Args, kind: Kind, stride: int, border: Border) -> None:
                 line = row + channel * source.channel_step
                 target = out.address + channel * out.channel_step + y * out.row_step
                 widths = sorted({4 * LANES // kind.size, min(LANES, 64 // kind.size)}, reverse=True)
-                for x, values in _run(
-                    kind, stride, line + origin, step, run_start, run_stop, *widths
-                ):
-                    simd.store(values, target + x * kind.size)
+                for x, values in _run(kind, stride, line + origin, step, down, span, *widths):
+                    simd.put(values, target + x * kind.size)
                 for start, stop in edges:
                     for x, lanes in simd.sweep(start, stop, LANES):
                         values = simd.gather(kind, line, simd.Offsets(offsets + x * 8, I64, lanes))
@@ -108,4 +112,4 @@ def paint_outside(args: Args, kind: Kind) -> None:
             left = spared.left.where((y >= spared.top) & (y < spared.bottom), width)
             for start, stop in ((0, left), (spared.right.maximum(left), width)):
                 for x, lanes in simd.sweep(start, stop, 4 * LANES // kind.size, 4):
-                    simd.store(fill.spread(lanes), line + x * kind.size)
+                    simd.put(fill.spread(lanes), line + x * kind.size)

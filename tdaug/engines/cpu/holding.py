@@ -6,7 +6,7 @@ from typing import Any
 from tdaug import formulas
 from tdaug.engines.cpu import simd
 from tdaug.engines.cpu.rows import Row, narrowed, run_steps
-from tdaug.engines.cpu.simd import F32, F64, LANES, Args, Cell, Kind, Value, loop
+from tdaug.engines.cpu.simd import F32, F64, I64, LANES, Args, Cell, Kind, Value, loop
 
 
 def held_bytes(channels: int, height: int, width: int, kind: Kind) -> int:
@@ -48,7 +48,7 @@ def hold(args: Args, *given: Any) -> None:
         for x in row.vectors():
             value = row.load(channel, x)
             value = value if kind.is_float else narrowed(value * white + 0.5, kind)
-            simd.store(value, target + x * kind.size)
+            simd.put(value, target + x * kind.size)
 
     if statistic == "mean":
         zero = simd.constant(0, F32, LANES)
@@ -69,10 +69,11 @@ def hold(args: Args, *given: Any) -> None:
                 best = combine(fold(channel, so_far, combine).reduce(combine), so_far)
                 simd.store(best.to(F64), slot)
 
+    ahead = simd.constant(2048, I64)
     for y in loop(0, height.where(row.y == height - 1, 0)):
         for channel in loop(0, channels):
             start = line(channel, y)
             for x in row.vectors():
-                value = simd.load(kind, start + x * kind.size, LANES)
+                value = simd.load_every(kind, start + x * kind.size, 1, LANES, ahead)
                 row.store(value.to(F32) * (1 / white), channel, x)
         run_steps(rest, row._replace(y=y))

@@ -163,7 +163,7 @@ def write(args: Args, *given: Any) -> None:
                 narrowed(row.load(first + i, x, lanes) * gain + shift, kind)
                 for i, (gain, shift) in enumerate(factors)
             ]
-            put = simd.stream if streams else simd.store
+            put = simd.stream if streams else simd.put
             put(simd.interleave(values), line + x * (together * kind.size))
     if streams:
         with simd.when(row.y == args.integer() - 1):

@@ -104,7 +104,7 @@ def _grey(args: Args, kind: Kind, stride: int, copies: int) -> None:
             value = formulas.luma(*(source.read(start, x, lanes).to(F32) for start in starts))
             level = (value + 0.5).to(kind)
             for channel in range(copies):
-                simd.store(level, lines.line(out, channel, y) + x)
+                simd.put(level, lines.line(out, channel, y) + x)
 
 
 @simd.kernel

@@ -187,6 +187,7 @@ def _square_sampler(
 
     def lines(start: Value) -> list[list[Value]]:
         rows = (start, start + source.row_step)
+        simd.prefetch(start + offsets.each()[0] + 6 * source.row_step)
         return [simd.gather_run(kind, 2 * spacing, row, offsets) for row in rows]
 
     shared = lines(source.address) if spacing > 1 else None

@@ -26,7 +26,7 @@ class Source:
     def read(self, start: Value, x: Value, lanes: int) -> Value:
         if self._stride:
             at = start + x * (self._stride * self.kind.size)
-            return simd.load_every(self.kind, at, self._stride, lanes)
+            return simd.load_every(self.kind, at, self._stride, lanes, 2 * self.view.row_step)
         step = self.view.column_step
         return simd.gather(self.kind, start + x * step, simd.iota(lanes, I64) * step)
 
@@ -39,7 +39,7 @@ def write(value: Value, kind: Kind, start: Value, x: Value, fits: bool = False) 
     """Store floats. An integer kind rounds them, and clamps them unless they are known to fit."""
     if not kind.is_float:
         value = (value + 0.5 if fits else (value + 0.5).clamp(0, 2**kind.bits - 1)).to(kind)
-    simd.store(value, start + x * kind.size)
+    simd.put(value, start + x * kind.size)
 
 
 def run(
@@ -63,7 +63,7 @@ def _copy(args: Args, kind: Kind, stride: int, looks_up: bool) -> None:
                 values = source.read(start, x, lanes)
                 if looks_up:
                     values = simd.look_up(tables + channel * 256, values)
-                simd.store(values, target + x * kind.size)
+                simd.put(values, target + x * kind.size)
 
 
 def copy(

@@ -133,7 +133,7 @@ def _byte_box(args: Args, kind: Kind, stride: int, side: int) -> None:
                 total = reduce(
                     add, (simd.load(U16, first + (x + i) * 2, count) for i in range(side))
                 )
-                simd.store(((total + area // 2) // area).to(U8), target + x)
+                simd.put(((total + area // 2) // area).to(U8), target + x)
 
 
 def blur(op: Blur, planes: Tensor, out: Tensor, frame: int) -> None:
@@ -219,7 +219,7 @@ def _median(args: Args, kind: Kind, stride: int, side: int) -> None:
                         for j, value in enumerate(row)
                         if max((i + 1) * (j + 1), (side - i) * (side - j)) <= half
                     ]
-                simd.store(_sorted(likely)[len(likely) // 2], target + x * size)
+                simd.put(_sorted(likely)[len(likely) // 2], target + x * size)
 
 
 def median(op: Median, planes: Tensor, out: Tensor, frame: int) -> None:

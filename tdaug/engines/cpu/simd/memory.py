@@ -44,11 +44,21 @@ def fence() -> None:
     BUILDER.get().fence("seq_cst")
 
 
-def load_every(kind: Kind, address: Value, step: int, lanes: int) -> Value:
-    """Elements ``step`` apart, starting at ``address``. A negative step goes backwards."""
+def put(value: Value, address: Value) -> None:
+    """Store, in an output that is written from start to end."""
+    fetch(address + 2048, value.lanes * value.kind.size)
+    store(value, address)
+
+
+def load_every(kind: Kind, address: Value, step: int, lanes: int, ahead: Value) -> Value:
+    """Elements ``step`` apart, starting at ``address``. A negative step goes backwards.
+
+    What lies ``ahead`` bytes further on is fetched for later.
+    """
     span = abs(step)
     if step < 0:
         address -= (lanes - 1) * span * kind.size
+    fetch(address + ahead, lanes * span * kind.size)
     order = range(0, lanes * span, span)
     return load(kind, address, lanes * span).pick(order[::-1] if step < 0 else order)
 
@@ -117,6 +127,12 @@ def prefetch(address: Value, level: int = 2) -> None:
     """Ask for a line to be brought into that level of cache. Any address is safe."""
     read, locality, data = (I32.type()(n) for n in (0, 4 - level, 1))
     external("llvm.prefetch.p0", ir.VoidType(), _pointer(address, U8.type()), read, locality, data)
+
+
+def fetch(address: Value, size: int) -> None:
+    """Prefetch for a vector of this many bytes. The processor's own guesses stop at each page."""
+    for start in range(0, size if size >= 16 else 0, 64):
+        prefetch(address + start, level=1)
 
 
 def _joined(vectors: list[Value]) -> Value:
