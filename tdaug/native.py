@@ -17,7 +17,10 @@ def compiled(
 
 
 def jit(function: Callable[..., Any]) -> Any:
-    """Compile a function of arrays and numbers on its first call. It runs without the GIL."""
+    """Compile a function of arrays and numbers on its first call.
+
+    It keeps the GIL: these run for microseconds, and getting it back from a thread takes longer.
+    """
     import numba
 
-    return compiled(numba.njit, function, nogil=True)
+    return compiled(numba.njit, function)

@@ -53,6 +53,12 @@ def test_pose_centres_the_box_with_a_margin():
     close(out["boxes"], [[19.2, 25.6, 172.8, 230.4]])
 
 
+def test_pose_does_not_mirror_a_bare_skeleton_unswapped():
+    box = boxes([[50, 20, 110, 100]], (120, 160))
+    with pytest.raises(ta.RoleError, match=r"'keypoints'.*flip="):
+        ta.presets.pose()({**PHOTO, "boxes": box, "keypoints": torch.ones(17, 3)})
+
+
 def test_raft_scales_the_flow_with_the_frames():
     sample = {"image1": PHOTO["image"], "image2": PHOTO["image"], "flow": torch.ones(2, 120, 160)}
     outs = [ta.presets.raft(size=(64, 96), scale=(1, 1))(sample, seed=s) for s in range(12)]

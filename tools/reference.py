@@ -6,7 +6,7 @@ import re
 import textwrap
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Never
 
 import tdaug as ta
 
@@ -25,7 +25,8 @@ METHODS = {
 def call_of(name: str, value: Any) -> str:
     """The signature without its types, which an editor shows."""
     parameters = inspect.signature(value).parameters.values()
-    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    shown = (p for p in parameters if p.name != "self" and p.annotation is not Never)
+    bare = [p.replace(annotation=p.empty) for p in shown]
     return name + re.sub(r"<(\w+\.\w+): [^>]*>", r"\1", str(inspect.Signature(bare)))
 
 

@@ -35,6 +35,8 @@ class Effect:
     """It rewrites boxes or keypoints where they are."""
     COPIES = 1024
     """No step runs. Images are new tensors all the same, as after a step that was skipped."""
+    POSES = 2048
+    """It is for one object's pose, so even ``[K, ·]`` keypoints are a skeleton."""
 
 
 class Op:

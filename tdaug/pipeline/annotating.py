@@ -115,7 +115,7 @@ class Annotator:
                         out[key] = retype(take_rows(out[key], left), leaves[key])
 
         for key, (boxes, _) in zip(group.boxes, carried, strict=False):
-            boxes = boxes if rows is None else boxes.take(rows, 0)
+            boxes = boxes if rows is None else boxes[rows]
             if refits and shown is not None and key == group.boxes[0]:
                 boxes = _refitted(boxes, self.scene.box_format(key), shown)
             if self.roles[key].normalized:  # type: ignore[attr-defined]

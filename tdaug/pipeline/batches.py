@@ -1,6 +1,7 @@
 """Runs a pipeline on every element of a batch, lazy or dense."""
 
 import threading
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -18,6 +19,7 @@ from tdaug.pipeline.mixing.partners import meet
 from tdaug.pipeline.options import DEFAULT
 from tdaug.pipeline.pixels import Allocate, allocate_alone
 from tdaug.pipeline.rounds import element
+from tdaug.pipeline.routine import alone
 from tdaug.pipeline.script import Dice
 
 
@@ -26,14 +28,15 @@ class Shelf:
 
     def __init__(self, count: int) -> None:
         self._count, self._lock = count, threading.Lock()
-        self._buffers: dict[Key, Tensor] = {}
+        self._slots: dict[Key, Sequence[Tensor]] = {}
 
     def slot(self, i: int) -> Allocate:
         def allocate(key: Key, like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
             with self._lock:
-                if key not in self._buffers:
-                    self._buffers[key] = allocate_alone(key, like, (self._count, *shape), dtype)
-            slot = self._buffers[key][i]
+                if key not in self._slots:
+                    whole = allocate_alone(key, like, (self._count, *shape), dtype)
+                    self._slots[key] = [whole[row] for row in range(self._count)]
+            slot = self._slots[key][i]
             fits = slot.size() == shape and slot.dtype == dtype
             return slot if fits else allocate_alone(key, like, shape, dtype)
 
@@ -68,7 +71,7 @@ def run_batch(transform: Any, td: TensorDictBase, key: tuple[int | str, ...]) ->
             return whole
     jobs = jobs_of(transform, td, key)
     if not jobs:
-        return restack([], td) if is_lazy else _empty(td)
+        return restack([], td) if is_lazy else _empty(transform, td)
     if transform.needs_batch:
         meet(jobs, run_jobs)
     results = run_jobs(jobs)
@@ -94,12 +97,29 @@ def run_jobs(jobs: list[Job]) -> list[Content]:
     with untyped():
         leaves = jobs[0].content.leaves.values()
         values = sum(leaf.numel() for leaf in leaves if isinstance(leaf, Tensor) and leaf.is_cpu)
-    alone = any(job.calls_out for job in jobs)
-    return threads.each(work, len(jobs), 1 if alone else threads.worth(values))
+    calls_out = any(job.calls_out for job in jobs)
+    return threads.each(work, len(jobs), 1 if calls_out else threads.worth(values))
 
 
-def _empty(td: TensorDictBase) -> Any:
-    return assemble(*content_of(td), td.batch_size, td.names, td.device)
+def _empty(transform: Any, td: TensorDictBase) -> Any:
+    """A dense batch of no elements. Its images take the form that a blank element's get."""
+    (leaves, nodes, roles), batch = content_of(td), td.batch_size
+    with untyped():
+        blanks = {
+            key: retype(leaf.new_zeros(leaf.size()[len(batch) :]), leaf)
+            for key, leaf in leaves.items()
+            if isinstance(leaf, Tensor)
+        }
+    if blanks and not transform.needs_batch:
+        inner = {key: size[len(batch) :] for key, size in nodes.items()}
+        made, inner, roles = alone(transform, Content(blanks, inner, roles), (0,))
+        nodes = {key: torch.Size((*batch, *size)) for key, size in inner.items()}
+        leaves = {key: leaf for key, leaf in leaves.items() if key not in blanks}
+        with untyped():
+            for key, leaf in made.items():
+                if isinstance(leaf, Tensor):
+                    leaves[key] = retype(leaf.new_empty((*batch, *leaf.size())), leaf)
+    return assemble(leaves, nodes, roles, batch, td.names, td.device)
 
 
 def _dense(td: TensorDictBase, jobs: list[Job], results: list[Content]) -> Any:

@@ -144,8 +144,8 @@ def _check_leaf(key: Key, leaf: Any, role: roles.Role, needs: Needs) -> None:
             "If it was BoundingBoxes before torch.stack, which strips types from plain "
             "TensorDicts, stack with ta.collate or make each sample a ta.Sample."
         )
-    mirrors = needs.effects & Effect.MIRRORS
-    if mirrors and isinstance(role, roles.Keypoints) and role.flip is None and leaf.dim() >= 3:
+    swaps = needs.effects & Effect.MIRRORS and (leaf.dim() >= 3 or needs.effects & Effect.POSES)
+    if swaps and isinstance(role, roles.Keypoints) and role.flip is None:
         raise RoleError(
             f"{key!r} holds skeletons, and {needs.who(Effect.MIRRORS)} can mirror them. Say which "
             f"joints swap: {role_hint(key, 'Keypoints(flip=ta.roles.COCO_FLIP)')}, or flip='same'."

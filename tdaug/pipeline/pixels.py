@@ -165,7 +165,7 @@ class Mover:
 def take_rows(leaf: Tensor, rows: np.ndarray) -> Tensor:
     """A new, plain tensor."""
     if leaf.is_cpu and not leaf.requires_grad and dtype_of(leaf) in memory.NUMPY:
-        return torch.from_numpy(leaf.numpy().take(rows, 0))
+        return torch.from_numpy(np.ascontiguousarray(leaf.numpy()[rows]))  # take frees the GIL
     index = torch.from_numpy(rows)
     return leaf[index if leaf.is_cpu else index.to(leaf.device)]
 

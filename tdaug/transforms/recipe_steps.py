@@ -30,7 +30,7 @@ class TopDownCrop(Transform):
     interpolation: InterpolationLike = "bilinear"
     fill: FillLike = 0
 
-    effects = Effect.MOVES | Effect.DROPS
+    effects = Effect.MOVES | Effect.DROPS | Effect.POSES
 
     def __post_init__(self) -> None:
         check = Arguments(self)

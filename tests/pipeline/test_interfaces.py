@@ -219,3 +219,12 @@ def test_a_name_from_another_library_points_to_ours(name, text):
 def test_raw_coco_records_point_to_the_dataset():
     with pytest.raises(ta.RoleError, match=r"ta\.datasets\.Coco"):
         ta.RandomCrop(5)(torch.zeros(3, 6, 8), [{"bbox": [0, 0, 2, 2], "category_id": 1}])
+
+
+@pytest.mark.parametrize("size", [(0,), (2, 0)])
+def test_an_empty_dense_batch_takes_the_form_of_a_full_one(size):
+    image = tv.Image(torch.zeros(*size, 3, 8, 8, dtype=torch.uint8))
+    batch = TensorDict({"image": image, ("meta", "label"): torch.zeros(size)}, size)
+    out = ta.Compose([SHRINK, ta.ToDtype(torch.float32, scale=True)])(batch)
+    assert out.batch_size == size == out["meta", "label"].shape and type(out["image"]) is tv.Image
+    assert out["image"].shape == (*size, 1, 32, 32) and out["image"].dtype == torch.float32
