@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 import PIL.Image
 import torch
 from torchvision import tv_tensors
-from torchvision.transforms import InterpolationMode
+from torchvision.transforms import InterpolationMode, v2
 
 from tdaug.geometry import Size
 from tdaug.limits import MAX_PIXELS
@@ -21,7 +21,7 @@ SizeLike = int | Sequence[int]
 Span = float | Sequence[float]
 """A (low, high) pair, or one number that stands for a range around the neutral value."""
 FillLike = float | Sequence[float] | Mapping[Any, Any] | None
-InterpolationLike: TypeAlias = str | InterpolationMode | PIL.Image.Resampling
+InterpolationLike: TypeAlias = str | InterpolationMode | int
 
 _TWO_MEANINGS = {
     1: "cv2.INTER_LINEAR is 'bilinear', and Pillow's LANCZOS is 'lanczos'",
@@ -144,6 +144,8 @@ class Arguments:
             mode = mode.value
         elif isinstance(mode, PIL.Image.Resampling):
             mode = mode.name.lower()
+        elif mode in (2, 3) and hasattr(v2, type(self._owner).__name__):  # as it reads them
+            mode = PIL.Image.Resampling(mode).name.lower()
         elif isinstance(mode, Integral) and int(mode) in _TWO_MEANINGS:
             raise ValueError(
                 f"{type(self._owner).__name__}: interpolation={mode} means one filter to OpenCV "
