@@ -120,6 +120,9 @@ class Plans(list[Any]):
     def __add__(self, other: list[Any]) -> "Plans":  # type: ignore[override]
         return Plans(super().__add__(other))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plans, (list(self),)  # older versions of torch.load fill only plain lists
+
     def copy(self) -> "Plans":
         return Plans(self)
 

@@ -20,8 +20,8 @@ SIZE = (23, 31)
 FLIP, SHRINK = ta.RandomHorizontalFlip(), ta.Resize(12)
 
 
-def mirrored_twice(leaf):
-    return leaf.flip(-1).flip(-1)
+def turned_and_back(leaf):
+    return leaf.transpose(-1, -2).clone().transpose(-1, -2)
 
 
 # Positional arguments, for the transforms that do nothing without them. `p=1` is added for all.
@@ -36,7 +36,7 @@ ARGUMENTS = {
     "FiveCrop": (1,),
     "GaussianBlur": (3,),
     "JPEG": ((50, 90),),
-    "Lambda": (mirrored_twice,),
+    "Lambda": (turned_and_back,),
     "Letterbox": (20,),
     "LinearTransformation": (torch.eye(3 * 23 * 31).flip(0), torch.zeros(3 * 23 * 31)),
     "Mosaic": (32,),

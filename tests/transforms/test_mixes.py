@@ -163,7 +163,7 @@ def test_fused_tiles_show_the_mosaic_without_seams(degrees):
 def test_the_mosaics_own_canvas_is_never_allocated(monkeypatch):
     sides, empty = [], memory.empty
     monkeypatch.setattr(
-        memory, "empty", lambda shape, *a: sides.append(max(shape)) or empty(shape, *a)
+        memory, "empty", lambda shape, *a: sides.extend(shape[1:]) or empty(shape, *a)
     )
     source = [shaded(i) for i in range(4)]
     source[1] = shaded(1, (400, 400))

@@ -40,6 +40,11 @@ def indexable(function: Callable[..., Tensor], tensor: Tensor, *args: Any) -> Te
     return function(tensor.view(SIGNED[dtype]), *args).view(dtype)
 
 
+def chosen(condition: Tensor, a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+    """``torch.where``, which older versions of torch lack for some dtypes."""
+    return indexable(lambda a, b, out: torch.where(condition, a, b, out=out), a, b, out)
+
+
 def gathered(buffer: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """From each sample, the pixels at rows and columns that broadcast to ``[N, h, w]``."""
     places = y * buffer.size(-1) + x

@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from tdaug import roles
 from tdaug.annotations.arrays import from_host, to_host
 from tdaug.annotations.boxes import COLUMNS, converted, pixel_units
 from tdaug.containers import retype
+from tdaug.engines.torch.elements import chosen
 from tdaug.fuse import Rect
 from tdaug.keys import Key, name_of
 from tdaug.pipeline.annotating import Annotator, blank_of
@@ -30,7 +30,7 @@ class Cover:
         """Write into a ``[..., H, W]`` tensor from another, or from a tensor of one number."""
         over = over[self.window] if over.dim() else over
         if self.shape is not None:
-            over = torch.where(self.shape.to(under.device), over, under[self.window])
+            over = chosen(self.shape.to(under.device), over, under[self.window])
         under[self.window] = over
 
     def hidden(self, size: tuple[int, int]) -> np.ndarray:

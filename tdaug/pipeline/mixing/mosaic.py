@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tdaug.containers import plain, retype
 from tdaug.engines.torch import batched
+from tdaug.engines.torch.elements import chosen
 from tdaug.fuse import Rect
 from tdaug.fuse.passes import lower
 from tdaug.fuse.tiles import edgeless, landing, leading_warps, unbroken
@@ -73,7 +74,7 @@ class Tiles:
             for key in own.layout.loose:
                 if key in mixed:
                     shown = _shown(annotator.mover, leaves[key])
-                    leaves[key] = retype(torch.where(shown, leaves[key], mixed[key]), mixed[key])
+                    leaves[key] = retype(chosen(shown, leaves[key], mixed[key]), mixed[key])
                 mixed[key] = leaves[key]
         content = merged(own, sides, mixed)
         if edits := [op for op in ops if isinstance(op, Edit)]:
@@ -111,9 +112,9 @@ class Tiles:
                 _resample(tile, [*placing, *warps, window], turned, kernels)
                 shown = _shown(self._outline(rect, [*warps, window], options), turned)
                 if kernels:
-                    torch.where(shown, turned, target, out=target)
+                    chosen(shown, turned, target, out=target)
                 else:  # out= carries no gradient
-                    target.copy_(turned.where(shown, target))
+                    target.copy_(chosen(shown, turned, target))
         interleaved = scenes[0].layout.roles[key].layout == "HWC"  # type: ignore[attr-defined]
         if interleaved or len(ops) > len(warps):
             return render(key, out, interleaved, ops[len(warps) :], options, allocate_alone)
