@@ -39,7 +39,7 @@ def worker_salt() -> int | str:
     """What to mix into a seed drawn from torch's global generator: normally 0.
 
     It is unique to the process where other processes have the same stream: in a forked worker
-    that nobody has seeded, and in those of ``td.map``, which gives each call the same seeds.
+    that nobody has seeded, and in those of a ``td.map`` that gives each call the same seeds.
     """
     if _watched_thread is not None and _watched_thread == threading.get_ident():
         raise Drew

@@ -181,7 +181,7 @@ def seeding_marks() -> tuple[object, ...]:
 
 
 def default_map_seed() -> int:
-    """The seed of worker 0 in every ``td.map`` without ``generator``; the others count up."""
+    """Before tensordict 0.17, worker 0's seed in every ``td.map`` without ``generator``."""
     return int(torch.empty((), dtype=torch.int64).random_(generator=torch.Generator()))
 
 

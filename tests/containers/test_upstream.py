@@ -6,8 +6,10 @@ import re
 from pathlib import Path
 
 import pytest
+import tensordict
 import torch
 from tensordict import LazyStackedTensorDict, NonTensorData, TensorDict, lazy_stack
+from torch.torch_version import TorchVersion
 from torch.utils.data import DataLoader, default_collate
 from torch.utils.data.datapipes.iter import IterableWrapper
 from torchvision import tv_tensors as tv
@@ -161,9 +163,12 @@ def own_seed(_):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
-def test_maps_without_a_generator_start_from_one_seed():
-    seeds = dense().map(own_seed, num_workers=1, mp_start_method="fork")
-    assert seeds.tolist() == [upstream.default_map_seed()]
+def test_maps_without_a_generator_repeat_only_the_known_seed():
+    one, other = (dense().map(own_seed, num_workers=1, mp_start_method="fork") for _ in range(2))
+    if TorchVersion(tensordict.__version__) < "0.17":
+        assert one.item() == other.item() == upstream.default_map_seed()
+    else:
+        assert one.item() != other.item()
 
 
 def test_a_pool_shows_its_workers():
