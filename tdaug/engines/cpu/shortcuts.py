@@ -18,6 +18,7 @@ from tdaug.engines.cpu.views import KINDS, View
 from tdaug.fuse import Pass
 from tdaug.ops import Channels, Colour
 from tdaug.ops.colour import WHITE
+from tdaug.tensors import dtype_of, shape_of
 
 Run = Callable[[Tensor, Pass, Tensor], None]
 
@@ -30,7 +31,7 @@ def recolour(planes: Tensor, each: Pass, out: Tensor, run: Run) -> bool:
 
     ``run`` is the general way. It makes the tables, so they give just what it would.
     """
-    dtype, (channels, height, width) = planes.dtype, planes.size()
+    dtype, (channels, height, width) = dtype_of(planes), shape_of(planes)
     if dtype != out.dtype or dtype not in KINDS:
         return False
     order, colours = tuple(range(channels)), []

@@ -11,6 +11,7 @@ from tdaug.engines.cpu.views import KINDS
 from tdaug.ops import Filter
 from tdaug.ops import filters as ops
 from tdaug.ops.paints import Erase, Noise, Shade
+from tdaug.tensors import dtype_of
 
 FILTERS: dict[type, Callable[[Any, Tensor, Tensor, int], None]] = {
     ops.Blur: windows.blur,
@@ -34,7 +35,7 @@ def apply_filter(op: Filter, planes: Tensor, out: Tensor, frame: int = 0) -> Non
     """Filter ``[C, H, W]`` planes, with any strides, into contiguous ones of the same dtype."""
     if type(op) not in FILTERS:
         raise TypeError(f"The CPU engine has no implementation of {type(op).__name__}.")
-    if planes.dtype in KINDS:
+    if dtype_of(planes) in KINDS:
         FILTERS[type(op)](op, planes, out, frame)
         return
     wide = out.new_empty(out.size(), dtype=torch.float32)

@@ -8,6 +8,7 @@ from torch import Tensor
 from tdaug.engines.cpu import simd
 from tdaug.engines.cpu.simd import I64, LANES, Args, Kind, Value, loop
 from tdaug.engines.cpu.views import KINDS, View, readable, stride_class, view_of
+from tdaug.tensors import dtype_of, shape_of
 
 VECTOR = 4 * LANES
 """The bytes in a vector."""
@@ -47,9 +48,9 @@ def run(
 ) -> None:
     """Call the kernel that suits the planes. Its variant begins with their kind and stride."""
     planes, source = readable(planes)
-    kind = KINDS[planes.dtype]
+    kind = KINDS[dtype_of(planes)]
     code = kernel(kind, stride_class(source, kind.size), *variant)
-    code((*source, *planes.size()[1:], *view_of(out), *args))
+    code((*source, *shape_of(planes)[1:], *view_of(out), *args))
 
 
 @simd.kernel

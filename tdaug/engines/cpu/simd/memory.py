@@ -60,7 +60,9 @@ def load_every(kind: Kind, address: Value, step: int, lanes: int, ahead: Value) 
         address -= (lanes - 1) * span * kind.size
     fetch(address + ahead, lanes * span * kind.size)
     order = range(0, lanes * span, span)
-    return load(kind, address, lanes * span).pick(order[::-1] if step < 0 else order)
+    # LLVM would cut one wide load into 16-byte pieces, even where a shuffle can span 64 bytes.
+    parts = [load(kind, address + i * lanes * kind.size, lanes) for i in range(span)]
+    return _joined(parts).pick(order[::-1] if step < 0 else order)
 
 
 class Offsets(NamedTuple):
