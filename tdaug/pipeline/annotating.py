@@ -27,6 +27,7 @@ class Annotator:
         self.scene, self.leaves, self.roles = scene, scene.leaves, scene.layout.roles
         self.route = Route(moves, scene.size)
         self.mover = Mover(moves, scene.size, scene.options)
+        self._followed: dict[Key, np.ndarray] = {}
 
     def move_all(
         self, selects: list[tuple[int, Select]], drops: bool, leaves: dict[Key, Any],
@@ -179,6 +180,8 @@ class Annotator:
         return self._stored(key, values if rows is None else values[rows])
 
     def _points(self, key: Key) -> np.ndarray:
+        if key in self._followed:
+            return self._followed[key]
         points, role = to_host(self.leaves[key]), self.roles[key]
         assert isinstance(role, roles.Keypoints)
         half = 0.5 if role.origin == "center" else 0.0
@@ -188,6 +191,7 @@ class Annotator:
             points[..., 2][~stayed] = 0
         if isinstance(role.flip, tuple) and self.route.mirrors:
             points = np.ascontiguousarray(points[..., role.flip, :])
+        self._followed[key] = points
         return points
 
     def _intrinsics(self, key: Key) -> np.ndarray:
