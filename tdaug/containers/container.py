@@ -45,11 +45,18 @@ class Container:
         """
         from tdaug.containers import moving
 
+        if not options.get("inplace"):
+            options.pop("inplace", None)
         given = [*args, *(options.get(name) for name in ("device", "dtype", "non_blocking"))]
         usual = (str, int, torch.device, torch.dtype, torch.Tensor, type(None))
         if options.keys() - {"device", "dtype", "non_blocking"} or not all(
             isinstance(value, usual) for value in given
         ):
+            if any(isinstance(value, torch.dtype) for value in given):
+                raise ValueError(
+                    "With these options, tensordict would cast masks and labels too. Cast in a "
+                    "call of its own, and assign the result: sample = sample.to(dtype)."
+                )
             return super().to(*args, **options)  # type: ignore[misc]
         device, dtype, non_blocking = None, None, False
         for value in given:

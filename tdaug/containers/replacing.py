@@ -10,7 +10,7 @@ from torchvision import tv_tensors
 
 from tdaug import roles
 from tdaug.containers import upstream
-from tdaug.containers.leaves import LAYOUT_FIELDS, is_array, is_leaf_type
+from tdaug.containers.leaves import LAYOUT_FIELDS, is_array, is_leaf_type, plain
 from tdaug.containers.upstream import entries
 from tdaug.keys import Key
 from tdaug.roles import Role
@@ -34,12 +34,25 @@ def check_rows(rows: TensorDict, source: Mapping[str, Any]) -> None:
         elif isinstance(new, Tensor) and is_leaf_type(type(old)):
             if new.shape != old.shape[rows.batch_dims :]:
                 check_fits(name, old.shape, new)
-            for field in LAYOUT_FIELDS:
-                if hasattr(new, field) and getattr(new, field) != getattr(old, field, None):
-                    raise ValueError(
-                        f"The rows of {name!r} share one {field}, and the new value has another. "
-                        "Use a ta.Batch, whose samples may differ."
-                    )
+            _check_layout(name, old, new)
+
+
+def check_coordinates_at(name: str, old: Tensor, new: Tensor, index: Any) -> None:
+    """The same for ``old[index] = new``, if ``old`` holds boxes or keypoints."""
+    if hasattr(old, "canvas_size") and new.ndim > 1:
+        _check_layout(name, old, new)
+        shape = plain(old)[index].shape
+        if new.shape[-len(shape) :] != shape[-new.ndim :]:
+            check_fits(name, shape, new)
+
+
+def _check_layout(name: str, old: Any, new: Tensor) -> None:
+    for field in LAYOUT_FIELDS:
+        if hasattr(new, field) and getattr(new, field) != getattr(old, field, None):
+            raise ValueError(
+                f"The rows of {name!r} share one {field}, and the new value has another. "
+                "Replace the whole leaf, or a sample of a ta.Batch, whose samples may differ."
+            )
 
 
 def is_alias(new: Tensor, old: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
-from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, unravel_key
+from tensordict import LazyStackedTensorDict, NonTensorData, TensorDict, TensorDictBase, unravel_key
 from tensordict.utils import LinkedList
 from torch import Tensor
 
@@ -21,8 +21,14 @@ from tdaug.containers.leaves import (
     unwrapped,
     wrapped,
 )
-from tdaug.containers.replacing import check_fits, check_rows, is_alias, role_holds
-from tdaug.containers.upstream import dim_names, entries, new_node
+from tdaug.containers.replacing import (
+    check_coordinates_at,
+    check_fits,
+    check_rows,
+    is_alias,
+    role_holds,
+)
+from tdaug.containers.upstream import dim_names, entries, inner, new_node
 from tdaug.errors import RoleError
 from tdaug.keys import Key, parts
 from tdaug.roles import Role
@@ -120,6 +126,17 @@ class Sample(Container, upstream.HookedNode):  # type: ignore[misc]
             or not role_holds(self._roles[name], type(old), getattr(old, "format", None), value)
         ):
             self._roles = {key: role for key, role in self._roles.items() if key != name}
+        return value
+
+    def _admit_at(self, name: str, value: Any, index: Any) -> None:
+        if isinstance(value, Tensor) and isinstance(old := entries(self).get(name), Tensor):
+            check_coordinates_at(name, old, value, index)
+
+    def get(self, key: Any, *args: Any, **form: Any) -> Any:
+        """As ``TensorDict.get``. The rows that ``as_list=True`` gives keep the leaf's type."""
+        value = super().get(key, *args, **form)
+        if form and type(value) is list and isinstance(leaf := super().get(key), Tensor):
+            return [retype(row, leaf) for row in value]
         return value
 
     def update(self, source: Any = None, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
@@ -267,6 +284,8 @@ def inherit(source: TensorDict, result: Any) -> Any:
         if not isinstance(value, Tensor):
             if isinstance(like, TensorDict):
                 inherit(like, value)
+            elif type(like) is not NonTensorData and isinstance(held := inner(like), TensorDict):
+                inherit(held, inner(value))
         elif is_leaf_type(type(like)) and value.shape[after:] == like.shape[before:]:
             new[name] = _with_type_of(value, like)
     return result

@@ -8,8 +8,8 @@ from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, is_ten
 from torch import Tensor
 
 from tdaug.containers.leaves import converted, unwrapped, wrapped
-from tdaug.containers.sample import NO_ROLES, Sample
-from tdaug.containers.upstream import entries, new_node
+from tdaug.containers.sample import NO_ROLES, Sample, inherit
+from tdaug.containers.upstream import PACKED, entries, inner, new_node
 from tdaug.errors import RoleError
 from tdaug.keys import Key, canonical, parts
 from tdaug.resolve import Finding, find_roles
@@ -69,7 +69,14 @@ def _dense(node: Any, path: tuple[str, ...]) -> TensorDict:
     if isinstance(node, TensorDict):
         return node
     if is_tensorclass(node):
-        return node.to_tensordict(retain_none=True)
+        # That method clones, which drops attributes, and under ``untyped`` types as well.
+        dense, held = node.to_tensordict(retain_none=True), inner(node)
+        return inherit(held, dense) if isinstance(held, TensorDict) else dense
+    if isinstance(node, PACKED) and node.batch_size:
+        raise RoleError(
+            f"{canonical(path) if path else 'The input'!r} is a Packed, whose rows belong to "
+            "several samples. Make a Batch of them first: ta.collate(td)."
+        )
     if not isinstance(node, LazyStackedTensorDict):
         return new_node(TensorDict, dict(node.items()), node.batch_size)
     from tdaug.containers.joining import collate

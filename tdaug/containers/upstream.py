@@ -11,8 +11,16 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, TypeVar
 
+import tensordict
 import torch
-from tensordict import LazyStackedTensorDict, NonTensorData, TensorDict, TensorDictBase
+from tensordict import (
+    LazyStackedTensorDict,
+    NonTensorData,
+    TensorDict,
+    TensorDictBase,
+    TypedTensorDict,
+    is_tensorclass,
+)
 from tensordict.base import NO_DEFAULT as NO_DEFAULT
 from torch._utils import ExceptionWrapper
 from torch.utils import _pytree
@@ -29,10 +37,22 @@ untyped = torch._C.DisableTorchFunctionSubclass
 LoaderError = ExceptionWrapper
 """What a DataLoader raises again in the caller when a worker sends it in place of a batch."""
 
+PACKED: Any = getattr(tensordict, "Packed", ())
+"""For ``isinstance``. The class is new in tensordict 0.17."""
+
 
 def entries(node: TensorDict) -> dict[str, Any]:
     """A node's own dict. Writing to it skips validation and the lock."""
     return node._tensordict
+
+
+def inner(node: Any) -> Any:
+    """The TensorDict that holds the leaves of a tensorclass, a TypedTensorDict or a Packed."""
+    if is_tensorclass(node):
+        return inner(node._tensordict)
+    if isinstance(node, TypedTensorDict):
+        return inner(node._source)
+    return inner(node.rows) if isinstance(node, PACKED) else node
 
 
 def dim_names(node: TensorDict) -> list[str | None] | None:
@@ -111,6 +131,13 @@ class HookedNode(TensorDict):
 
     def _admit(self, name: str, value: Any, inplace: bool) -> Any:
         return value
+
+    def _admit_at(self, name: str, value: Any, index: Any) -> None:
+        pass
+
+    def _set_at_str(self, key: Any, value: Any, idx: Any, **options: Any) -> Any:
+        self._admit_at(key, value, idx)
+        return super()._set_at_str(key, value, idx, **options)
 
     def _set_str(self, key: Any, value: Any, *, inplace: Any, **options: Any) -> Any:  # type: ignore[override]
         copies = inplace is not False and key in self._tensordict

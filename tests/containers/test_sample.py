@@ -1,8 +1,9 @@
 import numpy as np
 import PIL.Image
 import pytest
+import tensordict
 import torch
-from tensordict import TensorDict, lazy_stack, tensorclass
+from tensordict import TensorDict, TypedTensorDict, lazy_stack, tensorclass
 from torchvision import tv_tensors as tv
 
 import tdaug as ta
@@ -10,6 +11,7 @@ from tdaug.containers import assemble, flatten, members, plain, restack, retype
 from tests.containers.samples import ROLES, Scan, assert_holds, assert_same, batch, raw, sample
 
 DEPTH = ta.roles.Depth()
+NEEDS_0_17 = pytest.mark.skipif(not hasattr(tensordict, "Packed"), reason="needs tensordict 0.17")
 
 
 def test_it_takes_tensordicts_arguments():
@@ -141,6 +143,9 @@ def test_in_place_updates_take_several_types_and_refresh_metadata():
         lambda s: s.update(sample(1), inplace=True),
         lambda s: s.set_("boxes", sample(1)["boxes"]),
         lambda s: s.expand(2).clone().__setitem__(0, sample(1)),
+        lambda s: s.expand(2).clone().set_at_("boxes", torch.ones(1, 4), 0),
+        lambda s: s.expand(2).clone().update_at_({"boxes": torch.ones(1, 4)}, 0),
+        lambda s: torch.stack([s, s]).set_at_("boxes", torch.ones(2, 1, 4), slice(2)),
     ],
 )
 def test_one_box_is_never_broadcast_over_two(write):
@@ -151,6 +156,28 @@ def test_one_box_is_never_broadcast_over_two(write):
 def test_a_dense_row_refuses_another_canvas():
     with pytest.raises(ValueError, match="'boxes' share one canvas_size"):
         sample(1).expand(2).clone()[0] = sample(4)
+    with pytest.raises(ValueError, match="'boxes' share one canvas_size"):
+        sample(1).expand(2).clone().set_at_("boxes", sample(4)["boxes"], 0)
+
+
+def test_set_at_writes_boxes_that_fit():
+    dense, new = batch(3, objects=2).contiguous(), sample(7, objects=2)["boxes"]
+    dense.set_at_("boxes", new, slice(1, 3))
+    assert [torch.equal(row["boxes"], new) for row in dense] == [False, True, True]
+
+
+@NEEDS_0_17
+def test_rows_of_a_dense_leaf_keep_its_type():
+    dense = batch(objects=2).contiguous()
+    for boxes in dense.get("boxes", as_list=True):
+        assert (type(boxes), vars(boxes)) == (tv.BoundingBoxes, vars(dense["boxes"]))
+    assert dense.get("absent", [1], as_list=True) == [1]
+
+
+def test_no_option_of_to_casts_labels():
+    assert sample(1).to(torch.float16, inplace=False)["labels"].dtype == torch.int64
+    with pytest.raises(ValueError, match="would cast masks and labels"):
+        sample(1).to(torch.float16, inplace=True)
 
 
 def test_retype():
@@ -201,6 +228,42 @@ def test_flatten_opens_nested_tensorclasses_and_even_lazy_stacks():
     assert nodes["frames"] == (2,)
     with pytest.raises(ta.RoleError, match="'frames' is a lazy stack"):
         flatten(TensorDict(frames=lazy_stack([raw(0), raw(1)])))
+
+
+@tensorclass
+class Hands:
+    tips: torch.Tensor
+
+
+class TypedHands(TypedTensorDict):
+    tips: torch.Tensor
+
+
+def tips(*size):
+    return tv.KeyPoints(torch.ones(*size, 2), canvas_size=(8, 8))
+
+
+def flipped(hands):
+    images = tv.Image(torch.zeros(3, 1, 8, 8))
+    return ta.RandomVerticalFlip(1.0)(TensorDict(image=images, hands=hands, batch_size=[3]))
+
+
+@pytest.mark.parametrize("node", [Hands, TypedHands])
+def test_points_move_in_any_node_of_a_dense_batch(node):
+    moved = flipped(node(tips=tips(3, 2), batch_size=[3]))[2]["hands", "tips"]
+    want = flipped(TensorDict(tips=tips(3, 2), batch_size=[3]))[2]["hands", "tips"]
+    assert type(moved) is tv.KeyPoints
+    assert moved.tolist() == want.tolist() != tips(2).tolist()
+
+
+@NEEDS_0_17
+@pytest.mark.parametrize("node", [TensorDict, Hands])
+@pytest.mark.parametrize("leaf", [tips(3), torch.ones(3, 2)], ids=["points", "plain"])
+def test_packed_rows_stay_with_their_samples(node, leaf):
+    out = flipped(tensordict.Packed(node(tips=leaf, batch_size=[3]), counts=[2, 0, 1]))
+    rows = [one["hands", "rows", "tips"] for one in out]
+    assert [(type(row), len(row)) for row in rows] == [(type(leaf), n) for n in (2, 0, 1)]
+    assert torch.equal(rows[0], leaf[:2]) == (type(leaf) is torch.Tensor)
 
 
 @pytest.mark.parametrize(

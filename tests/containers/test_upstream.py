@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 import tensordict
 import torch
-from tensordict import LazyStackedTensorDict, NonTensorData, TensorDict, lazy_stack
+from tensordict import (
+    LazyStackedTensorDict,
+    NonTensorData,
+    TensorDict,
+    TypedTensorDict,
+    lazy_stack,
+    tensorclass,
+)
 from torch.torch_version import TorchVersion
 from torch.utils.data import DataLoader, default_collate
 from torch.utils.data.datapipes.iter import IterableWrapper
@@ -58,6 +65,19 @@ def test_non_tensor_data_is_made_of_the_attributes_that_we_set():
     assert upstream.non_tensor_data(real) == "a"
     shared = TensorDict(s="a").share_memory_()
     assert upstream.non_tensor_data(shared.get("s")) == "a"
+
+
+def test_inner_is_where_a_typed_node_keeps_its_leaves():
+    @tensorclass
+    class Fields:
+        x: torch.Tensor
+
+    class Typed(TypedTensorDict):
+        x: torch.Tensor
+
+    x = torch.ones(2)
+    for node in (Fields(x=x), Typed(x=x)):
+        assert upstream.entries(upstream.inner(node))["x"] is x
 
 
 def test_mark_shared():
@@ -129,6 +149,17 @@ def test_every_write_is_admitted(write, inplace):
 
     write(upstream.new_node(Spy, {"x": torch.ones(2)}, torch.Size()), torch.zeros(2))
     assert seen == [("x", inplace)]
+
+
+def test_a_write_at_an_index_is_admitted():
+    seen = []
+
+    class Spy(upstream.HookedNode):
+        def _admit_at(self, name, value, index):
+            seen.append((name, self[name][index].shape))
+
+    upstream.new_node(Spy, {"x": torch.ones(2, 3)}, SIZE).set_at_("x", torch.zeros(3), 1)
+    assert seen == [("x", (3,))]
 
 
 def test_torchvision_opens_what_is_registered_as_a_pytree():
