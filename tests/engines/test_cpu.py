@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import tdaug as ta
-from tests.samples import close, interleaved, noise, reference
+from tests.samples import close, interleaved, noise, reference, scene
 
 STEPS = {
     "copy": [ta.Pad((3, 1), fill=1), ta.RandomHorizontalFlip(1)],
@@ -83,3 +83,22 @@ def test_the_kernels_agree_on_a_processor_without_wide_vectors():
     tests = [__file__, "-q", "-k", "every_layout and dtype0", "-p", "no:cacheprovider"]
     environment = {**os.environ, "NUMBA_CPU_NAME": "generic"}
     subprocess.run([sys.executable, "-m", "pytest", *tests], env=environment, check=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_negative_zero_is_no_part_of_an_object(dtype):
+    logits = -torch.ones(2, 40, 40, dtype=dtype)
+    logits[0, 2:6, 2:6] = logits[1, 30:34, 25:35] = 1
+    sample = scene((40, 40), [[0, 0, 30, 30], [20, 20, 40, 40]], masks=logits * (logits > 0))
+    out = ta.Compose([ta.Crop(20, 20, 20, 20)], refit_boxes=True)(sample)
+    assert out["boxes"].tolist() == [[5, 10, 15, 14]]
+
+
+def test_autocontrast_of_a_narrow_range_agrees_between_the_engines():
+    image = noise(3, 64, 64) % 4 + 100
+    steps = [ta.ToDtype(torch.float32, scale=True), ta.ColorJitter((0.5, 0.5))]
+    ours, theirs = (
+        ta.Compose([*steps, ta.RandomAutocontrast(1)], backend=backend)(image)
+        for backend in ("cpu", "torch")
+    )
+    close(ours, theirs)

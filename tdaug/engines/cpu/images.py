@@ -116,12 +116,13 @@ def _run(planes: torch.Tensor, each: Pass, out: torch.Tensor, final: bool = Fals
         args = step.args
         if step.statistic:
             # Sixteen bits hold what came from eight closely enough, and halve the traffic.
-            kind = U16 if dtype_of(planes) is torch.uint8 else F32
+            # Stretching a narrow range would magnify their rounding.
+            ranges = step.statistic == "range"
+            kind = U16 if dtype_of(planes) is torch.uint8 and not ranges else F32
             held.append(block := memory.take(holding.held_bytes(channels, height, width, kind)))
             code = holding.hold(kind, step.statistic, channels == 3)
             program.add(code, (channels, height, block.address))
             program.pause()
-            ranges = step.statistic == "range"
             args += ((math.inf,) * channels, (-math.inf,) * channels) if ranges else (0.0,)
         args = _spread(args, channels) if tuple in map(type, args) else (channels, 0, *args)
         program.add(rows.apply_formula(step.formula), args)  # type: ignore[arg-type]

@@ -19,7 +19,7 @@ _AHEAD = 8
 
 
 @simd.kernel
-def _measure(args: Args, kind: Kind) -> None:
+def _measure(args: Args, kind: Kind, floats: bool) -> None:
     """For each plane, store left, top, right, bottom and count of what is not zero, as int64.
 
     It looks within a rectangle of planes whose columns are adjacent.
@@ -28,6 +28,11 @@ def _measure(args: Args, kind: Kind) -> None:
     results, lanes = args.integer(), 4 * LANES // kind.size
     width = within.right - within.left
     zero, blank, last = simd.constant(0, I64), simd.constant(0, kind, lanes), width - 1 & -lanes
+
+    def read(address: Value) -> Value:
+        words = simd.load(kind, address, lanes)
+        return words & 2 ** (kind.bits - 1) - 1 if floats else words  # -0.0 is zero too
+
     with simd.allocate(args.done, (width + lanes) * kind.size) as (columns,):
         for plane in loop(0, source.channels):
             for x in loop(0, width, lanes):
@@ -40,13 +45,13 @@ def _measure(args: Args, kind: Kind) -> None:
                 line, seen = corner + y * source.row_step, Cell(blank)
 
                 def vector(x: Value, line: Value = line) -> Value:
-                    values = simd.load(kind, line + x * kind.size, lanes)
+                    values = read(line + x * kind.size)
                     return values.where(simd.iota(lanes, kind) < (width - x).minimum(lanes), 0)
 
                 for x in loop(0, last + lanes, lanes):
                     simd.prefetch(line + x * kind.size + _AHEAD * source.row_step)
                 for x in loop(0, last, lanes):
-                    seen.value |= simd.load(kind, line + x * kind.size, lanes)
+                    seen.value |= read(line + x * kind.size)
                 with simd.when(((seen.value | vector(last)) != 0).any()):
                     top.value, bottom.value = top.value.minimum(y), y + 1
                     for x in loop(0, width, lanes):
@@ -112,7 +117,7 @@ def move_rows(
         code, source, numbers, _arrays = picker(masks, view, resample, lambda fill: (0,))
         target = (out.data_ptr(), 1, height * width * size, width * size, size)
         within, forward = _reach(resample)
-        codes = _measure(WORDS[size]).address, code.address
+        codes = _scanner(masks).address, code.address
         head = (*codes, found.ctypes.data, forward is not None, len(rows), *rows, *view, *within)
         _move_each()((*head, *(forward or Matrix())[:6], *source, *target, *numbers))
     return out, found
@@ -124,8 +129,12 @@ def measure(masks: torch.Tensor) -> np.ndarray:
     found = np.zeros((count, 5), np.int64)
     if count:
         masks, source = readable(_columns_adjacent(masks))
-        _measure(WORDS[masks.itemsize])((*source, 0, 0, width, height, found.ctypes.data))
+        _scanner(masks)((*source, 0, 0, width, height, found.ctypes.data))
     return found
+
+
+def _scanner(masks: torch.Tensor) -> simd.Compiled:
+    return _measure(WORDS[masks.itemsize], dtype_of(masks).is_floating_point)
 
 
 def _columns_adjacent(masks: torch.Tensor) -> torch.Tensor:
