@@ -19,8 +19,9 @@ from tdaug.errors import RoleError
 from tdaug.fuse import Pass, fuse_image
 from tdaug.geometry import Size
 from tdaug.keys import Key
-from tdaug.ops import Edit, Filter, Op
+from tdaug.ops import Cast, Channels, Colour, Edit, Filter, Op
 from tdaug.ops.edits import MarkImages
+from tdaug.ops.warps import MOVES
 from tdaug.pipeline import threads
 from tdaug.pipeline.checks import Needs
 from tdaug.pipeline.collecting import collection_paused
@@ -93,6 +94,8 @@ class _Drawer:
             marks = len(own) < len(stage.ops) and _marks(stage.ops)
             for key, image in scene.images.items() if stage.renders else ():
                 whole, before = self.images[key], state.get(key)
+                if before and whole.is_cpu and _may_be_out_of_range(key, image, ops[key], own):
+                    raise Unsuited
                 ops[key] = ops[key] + own if before else own
                 size, channels, dtype, doubles = check_ops(key, whole, ops[key], self._in_range)
                 engine = engine_for(key, whole, part.options, doubles)
@@ -144,6 +147,18 @@ def _first(leaf: Any, dims: int) -> Any:
     if isinstance(leaf, Tensor):
         return retype(torch.empty(leaf.size()[dims:], dtype=leaf.dtype, device="meta"), leaf)
     return _first(leaf[0], dims - 1) if dims and isinstance(leaf, list) else leaf
+
+
+def _may_be_out_of_range(key: Key, image: Tensor, done: list[Op], coming: list[Op]) -> bool:
+    """Whether the values between two runs, which do not exist yet, would have to be measured."""
+    measured: set[Key] = set()
+    check_ops(key, image, coming, measured)
+    return bool(measured) and not all(
+        all(0 <= value <= 1 for value in op.fill.image)
+        if isinstance(op, MOVES)
+        else isinstance(op, Colour | Channels | Cast)
+        for op in done
+    )
 
 
 def _marks(ops: list[Op]) -> bool:

@@ -122,7 +122,12 @@ def outcomes(heard: Heard) -> float:
 
 
 def is_pure(transform: Any) -> bool:
-    """Whether it is all ours. Someone else's ``draw`` may take its numbers from elsewhere."""
+    """Whether its draws depend on its random streams alone.
+
+    Someone else's ``draw`` may take its numbers from elsewhere, and a mix reads a dataset.
+    """
+    if hasattr(transform, "draw_mix"):
+        return False
     if not (getattr(transform, "is_built_in", False) and is_dataclass(transform)):
         return False
     return _holds_only_ours([getattr(transform, field.name) for field in fields(transform)])

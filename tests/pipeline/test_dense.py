@@ -112,3 +112,17 @@ def test_images_are_new_even_if_no_step_runs(steps, backend):
         assert image.eq(1).all()
         image.zero_()
         assert batch["image"].eq(1).all()
+
+
+@pytest.mark.parametrize(
+    "first, last",
+    [
+        (ta.Pad(2, fill=114), ta.ColorJitter(0.2)),
+        (ta.RandomErasing(1, value=9), ta.ColorJitter(0.2)),
+        (ta.Normalize(0.5, 0.25), ta.ToDtype(torch.uint8, scale=True)),
+    ],
+)
+def test_floats_that_leave_the_range_in_a_scope_are_refused_after_it(first, last):
+    scope = ta.Compose([ta.ToDtype(torch.float32, scale=True), first], keys=["image"])
+    with pytest.raises(ta.RoleError, match=r"lie in 0\.\.1"):
+        ta.Compose([scope, last])(TensorDict(image=noise(4, 3, 16, 16), batch_size=[4]), seed=0)

@@ -2,13 +2,13 @@ import pytest
 import scipy.stats
 import torch
 import torch.nn.functional as F
-from tensordict import TensorDict
+from tensordict import TensorDict, lazy_stack
 from torch.utils.data import DataLoader
 from torchvision import tv_tensors as tv
 
 import tdaug as ta
 from tdaug import memory
-from tests.samples import boxes, close, painted, reference, smooth
+from tests.samples import boxes, close, noise, painted, reference, smooth
 
 SIZE = (40, 48)
 backends = pytest.mark.parametrize("backend", ["auto", "torch"])
@@ -258,3 +258,9 @@ def test_several_class_numbers_are_not_blended():
         ta.MixUp()(batch.set("label", torch.tensor([[0, 7], [1, 7]])))
     out = ta.MixUp()(batch.set("label", torch.tensor([[0, 1], [1, 1]])))
     close(out["label"][:, 0], out["image"].mean((1, 2, 3)))
+
+
+def test_a_ragged_lazy_stack_is_a_source():
+    samples = [TensorDict(image=noise(3, 20 + i, 32, seed=i)) for i in range(4)]
+    stacked, listed = (ta.Mosaic(32, source=s) for s in (lazy_stack(samples), samples))
+    assert torch.equal(stacked(samples[0], seed=0)["image"], listed(samples[0], seed=0)["image"])
