@@ -91,7 +91,7 @@ def take(size: int) -> Block:
 def give_back(block: Block) -> None:
     if block.room <= MOST_IDLE and (waiting := _idle.get(block.room)) is not None:
         waiting.append(block)
-        if len(waiting) > 1:
+        if len(waiting) > 1 or block.room > MOST_IDLE >> 6:  # one of each small size is little
             _trim()
 
 

@@ -45,3 +45,10 @@ def test_a_result_is_freed_without_the_cycle_collector():
         assert len(memory._lent) == lent
     finally:
         gc.enable()
+
+
+def test_one_large_block_of_each_size_is_not_all_kept(monkeypatch):
+    monkeypatch.setattr(memory, "MOST_IDLE", 1 << 22)
+    tensors = [memory.empty((size << 19,), torch.uint8) for size in (2, 3, 4, 5, 6, 7)]
+    del tensors
+    assert 0 < sum(room * len(blocks) for room, blocks in memory._idle.items()) <= 1 << 22
