@@ -124,16 +124,19 @@ def offsets(specs: Sequence[Spec]) -> list[int]:
     return starts
 
 
+def count(spec: Spec) -> int:
+    return sum(map(math.prod, spec[2]))
+
+
 def nbytes(spec: Spec) -> int:
-    return spec[1].itemsize * sum(map(math.prod, spec[2]))
+    return spec[1].itemsize * count(spec)
 
 
 def over(buffer: Any, spec: Spec, start: int = 0) -> Tensor:
     """A column's flat tensor on a Python buffer, which it keeps alive."""
-    dtype, count = spec[1], nbytes(spec) // spec[1].itemsize
-    if not count:
-        return torch.empty(0, dtype=dtype, device="cpu")
-    return torch.frombuffer(buffer, dtype=dtype, count=count, offset=start)
+    if not (length := count(spec)):
+        return torch.empty(0, dtype=spec[1], device="cpu")
+    return torch.frombuffer(buffer, dtype=spec[1], count=length, offset=start)
 
 
 # In a skeleton, an int stands for the next leaf of that column, a tuple for a Sample, a list for

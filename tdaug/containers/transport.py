@@ -11,7 +11,7 @@ from tensordict import TensorDict
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from tdaug import roles
+from tdaug import memory, roles
 from tdaug.containers import packing, segments, upstream
 from tdaug.containers.batch import Batch
 from tdaug.containers.leaves import unwrapped
@@ -55,13 +55,16 @@ def _as(data: Tensor, dtype: torch.dtype) -> Tensor:
 def dumps(values: Sequence[Any], indices: Sequence[Any]) -> list[Any]:
     """Any values as a list of buffers. An error names a value by its entry in ``indices``."""
     skeleton, found = packing.take_apart(values)
-    buffers = []
+    specs, buffers = [column.spec() for column in found], []
     for column in filter(_on_host, found):
         flat = column.view()
-        buffers.append((column.copy() if flat is None else flat).view(torch.uint8).numpy())
+        if flat is None:
+            spec = specs[column.index]
+            flat = column.copy(memory.empty((packing.count(spec),), spec[1]))
+        buffers.append(flat.view(torch.uint8).numpy())
     rest = [None if _on_host(column) else packing.loose(column) for column in found]
     with _naming_the_leaf(zip(indices, values, strict=True)):
-        return [pickle.dumps((skeleton, [c.spec() for c in found], rest), 5), *buffers]
+        return [pickle.dumps((skeleton, specs, rest), 5), *buffers]
 
 
 def loads(buffers: Sequence[Any]) -> list[Any]:
