@@ -11,7 +11,8 @@ from tdaug.containers import keyed
 from tdaug.containers.columns import RaggedError
 from tdaug.containers.container import Container
 from tdaug.containers.leaves import plain, unwrapped
-from tdaug.containers.tree import outline, walk
+from tdaug.containers.replacing import check_layout
+from tdaug.containers.tree import flatten, outline, walk
 from tdaug.containers.upstream import NO_DEFAULT
 from tdaug.keys import Key, canonical, parts
 
@@ -51,13 +52,31 @@ class ByKey(Container):
             sample.update(part, clone, **options)
         return self
 
-    def pop(self: Any, key: Any, *default: Any) -> Any:
+    def set_at_(self: Any, key: Any, value: Any, index: Any, **options: Any) -> Any:
+        self._check_layouts({unravel_key(key): value}, index)
+        return super().set_at_(key, value, index, **options)  # type: ignore[misc]
+
+    def update_at_(self: Any, input_dict_or_td: Any, idx: Any, *args: Any, **options: Any) -> Any:
+        if not isinstance(input_dict_or_td, LazyStackedTensorDict):
+            self._check_layouts(flatten(input_dict_or_td)[0], idx)
+        return super().update_at_(input_dict_or_td, idx, *args, **options)  # type: ignore[misc]
+
+    def _check_layouts(self: Any, leaves: dict[Key, Any], index: Any) -> None:
+        """The samples cannot check these themselves: tensordict deals them out without types."""
+        rows = index[: self.batch_dims] if isinstance(index, tuple) else index
+        for key, new in leaves.items():
+            if hasattr(new, "canvas_size"):
+                samples = self._samples()
+                for i in self._places()["at"][rows].flatten().tolist():
+                    check_layout(key, samples[i].get(key, new), new)
+
+    def pop(self: Any, key: Any, default: Any = NO_DEFAULT) -> Any:
         try:
             value = self._entry(parts(unravel_key(key)))
         except KeyError:
-            if not default:
+            if default is NO_DEFAULT:
                 raise
-            return default[0]
+            return default
         self.del_(key)
         return value
 

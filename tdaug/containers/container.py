@@ -3,13 +3,14 @@
 The modules that do the work need both classes, so they are imported where they are used.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
 
 from tdaug.containers import upstream
 from tdaug.keys import Key
+from tdaug.roles import Role
 
 
 class Container:
@@ -111,6 +112,25 @@ class Container:
         writing.update_(self, leaves if source is None else source, keys_to_update)
         return self
 
+    def split_keys(self, *key_sets: Any, **options: Any) -> Any:
+        """As ``td.split_keys``. Each leaf takes its role along, under a new name too."""
+        roles = [sample.roles for sample in self._samples()]
+        results = super().split_keys(*key_sets, **options)  # type: ignore[misc]
+        for result, keys in zip(results, key_sets, strict=False):
+            _hand_over(roles, result, keys if isinstance(keys, dict) else {})
+        return results
+
+    def separates(self, *keys: Any, **options: Any) -> Any:
+        """As ``td.separates``. Each leaf takes its role along."""
+        roles = [sample.roles for sample in self._samples()]
+        result = super().separates(*keys, **options)  # type: ignore[misc]
+        _hand_over(roles, result, {})
+        return result
+
+    def _samples(self) -> list[Any]:
+        """The Samples that hold the leaves."""
+        return [self]
+
     def __copy__(self) -> Any:
         return self.copy()  # type: ignore[attr-defined]
 
@@ -120,6 +140,14 @@ class Container:
         from tdaug.containers import transport
 
         return transport.reduce(self)
+
+
+def _hand_over(roles: list[Mapping[Key, Role]], result: Container, names: dict[Key, Key]) -> None:
+    for own, sample in zip(roles, result._samples(), strict=True):
+        moved = {new: own[old] for old, new in names.items() if old in own} if names else own
+        for key, role in moved.items():
+            if sample.get(key, None) is not None:
+                sample._declare(key, role)
 
 
 def _refuse_memmap(*_: Any, **__: Any) -> NoReturn:

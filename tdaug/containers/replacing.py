@@ -34,19 +34,19 @@ def check_rows(rows: TensorDict, source: Mapping[str, Any]) -> None:
         elif isinstance(new, Tensor) and is_leaf_type(type(old)):
             if new.shape != old.shape[rows.batch_dims :]:
                 check_fits(name, old.shape, new)
-            _check_layout(name, old, new)
+            check_layout(name, old, new)
 
 
 def check_coordinates_at(name: str, old: Tensor, new: Tensor, index: Any) -> None:
     """The same for ``old[index] = new``, if ``old`` holds boxes or keypoints."""
     if hasattr(old, "canvas_size") and new.ndim > 1:
-        _check_layout(name, old, new)
+        check_layout(name, old, new)
         shape = plain(old)[index].shape
         if new.shape[-len(shape) :] != shape[-new.ndim :]:
             check_fits(name, shape, new)
 
 
-def _check_layout(name: str, old: Any, new: Tensor) -> None:
+def check_layout(name: Key, old: Any, new: Tensor) -> None:
     for field in LAYOUT_FIELDS:
         if hasattr(new, field) and getattr(new, field) != getattr(old, field, None):
             raise ValueError(

@@ -160,6 +160,45 @@ def test_a_dense_row_refuses_another_canvas():
         sample(1).expand(2).clone().set_at_("boxes", sample(4)["boxes"], 0)
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda b, new: b.set_at_("boxes", new["boxes"], slice(2)),
+        lambda b, new: b.update_at_(new, slice(2)),
+    ],
+)
+def test_rows_of_a_batch_refuse_another_box_format(write):
+    target, new = batch(3, objects=2), batch(2, objects=2).select("boxes").contiguous()
+    new["boxes"].add_(1)
+    write(target, new)
+    assert torch.equal(target[1]["boxes"], new["boxes"][1])
+    new["boxes"].format = tv.BoundingBoxFormat.XYXY
+    with pytest.raises(ValueError, match="'boxes' share one format"):
+        write(target, new)
+
+
+@pytest.mark.parametrize("make", [lambda: sample(1), batch])
+@pytest.mark.parametrize(
+    "split",
+    [
+        lambda s, keys: s.separates(*keys),
+        lambda s, keys: s.split_keys(keys)[0],
+        lambda s, keys: s.split_keys(keys, inplace=True)[0],
+    ],
+)
+def test_leaves_that_are_split_off_keep_types_and_roles(make, split):
+    keys = ["boxes", *ROLES]
+    taken = split(make(), keys).exclude("name", ("meta", "path"))  # separates() copies strings
+    pairs = zip(members(taken), members(make().select(*keys)), strict=True)
+    for got, want in pairs:
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize("make", [lambda: sample(1), batch])
+def test_a_role_follows_a_leaf_that_is_split_off_under_a_new_name(make):
+    assert make().split_keys({"weights": "w"})[0].roles == {"w": ROLES["weights"]}
+
+
 def test_set_at_writes_boxes_that_fit():
     dense, new = batch(3, objects=2).contiguous(), sample(7, objects=2)["boxes"]
     dense.set_at_("boxes", new, slice(1, 3))
