@@ -296,7 +296,7 @@ upstream.after(
     (
         *upstream.DERIVING,
         *("chunk", "contiguous", "expand", "gather", "permute"),
-        *("repeat", "repeat_interleave", "reshape", "split", "split_keys", "squeeze"),
+        *("repeat", "repeat_interleave", "reshape", "split", "squeeze"),
         *("to_tensordict", "transpose", "unsqueeze", "view", "where"),
     ),
     inherit,

@@ -151,14 +151,17 @@ def _first(leaf: Any, dims: int) -> Any:
 
 def _may_be_out_of_range(key: Key, image: Tensor, done: list[Op], coming: list[Op]) -> bool:
     """Whether the values between two runs, which do not exist yet, would have to be measured."""
+    if all(map(_keeps_range, done)):
+        return False
     measured: set[Key] = set()
     check_ops(key, image, coming, measured)
-    return bool(measured) and not all(
-        all(0 <= value <= 1 for value in op.fill.image)
-        if isinstance(op, MOVES)
-        else isinstance(op, Colour | Channels | Cast)
-        for op in done
-    )
+    return bool(measured)
+
+
+def _keeps_range(op: Op) -> bool:
+    if isinstance(op, MOVES):
+        return all(0 <= value <= 1 for value in op.fill.image)
+    return isinstance(op, Colour | Channels | Cast)
 
 
 def _marks(ops: list[Op]) -> bool:
